@@ -1,0 +1,57 @@
+use std::path::Path;
+
+use lakereflex_core::config::{Compression, ConvertJob, Target, TargetSettings};
+use lakereflex_core::{Error, Result};
+
+use super::SourceArgs;
+use crate::context::Context;
+use crate::output::{self, Status};
+use crate::progress;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    sources: SourceArgs,
+    /// The table's folder: a path or an S3 URL
+    #[arg(long, value_name = "LOCATION")]
+    to: String,
+    /// The table's name [default: its folder's]
+    #[arg(long, value_name = "NAME")]
+    table: Option<String>,
+    /// A field, day(field) (or year, month, hour), or name={capture} [default: the source's key=value folders]
+    #[arg(long, value_name = "EXPR")]
+    partition_by: Vec<String>,
+    #[arg(long, value_parser = ["parquet"], default_value = "parquet")]
+    format: String,
+    /// snappy or zstd
+    #[arg(long, default_value = "snappy", value_name = "CODEC")]
+    compression: Compression,
+    /// The most tables that captures in --to may create [default: 100]
+    #[arg(long, value_name = "N")]
+    max_tables: Option<usize>,
+}
+
+pub async fn execute(args: Args, context: &Context) -> Result<Status> {
+    let sources = args.sources.parse()?;
+    let settings = TargetSettings {
+        location: args.to,
+        table: args.table,
+        partition_by: (!args.partition_by.is_empty()).then_some(args.partition_by),
+        compression: args.compression,
+        max_tables: args.max_tables,
+    };
+    let target = Target::new(settings, &sources, Path::new("."))?;
+    if let Some(inside) = sources.iter().find(|source| target.holds(&source.root)) {
+        return Err(Error::config(format!("the source {} lies in the table's folder {}", inside.root, target.root))
+            .with_hint("give the table a folder of its own"));
+    }
+    let converter = context.converter();
+    let roots: Vec<_> = sources.iter().map(|source| source.root.to_string()).collect();
+    let report =
+        progress::shown(&converter.progress, converter.run(&[ConvertJob { sources, targets: vec![target] }])).await;
+    if report.tables.is_empty() && report.failures.is_empty() {
+        let skipped = output::count(report.skipped, "object");
+        return Err(Error::other(format!("found nothing to convert in {} ({skipped} skipped)", roots.join(", "))));
+    }
+    Ok(output::report(&report, context))
+}

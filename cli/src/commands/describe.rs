@@ -1,0 +1,170 @@
+use lakereflex_convert::Ledger;
+use lakereflex_core::catalog::{self, Catalog, TableName};
+use lakereflex_core::{Error, Kind, Location, Result, hive};
+use lakereflex_schema::{Column, Nest, Origin};
+use serde::Serialize;
+
+use crate::context::Context;
+use crate::output::{self, Status};
+
+const PARTITIONS_SHOWN: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// NAME or DATABASE.NAME, looked for in the embedded catalog and then in Glue
+    table: String,
+}
+
+#[derive(Serialize)]
+struct Description {
+    table: String,
+    location: String,
+    columns: Vec<DescribedColumn>,
+    partition_keys: Vec<String>,
+    partitions: Vec<Vec<String>>,
+    ddl: String,
+}
+
+#[derive(Serialize)]
+struct DescribedColumn {
+    name: String,
+    #[serde(rename = "type")]
+    hive_type: String,
+    /// A JSON path into the record.
+    source: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    fields: Vec<DescribedColumn>,
+}
+
+pub async fn execute(args: Args, context: &Context) -> Result<Status> {
+    let given = args.table.to_lowercase();
+    let (database, table) = given.split_once('.').unwrap_or((&context.database, &given));
+    let name = TableName { database: database.to_owned(), table: lakereflex_schema::names::safe(table) };
+    let (catalog, table) = find(&name, context).await?;
+    let ledger = match catalog::register::is_ours(&table) {
+        true => Ledger::read(&*context.services.store, &Location::parse(&table.storage.location)?).await?,
+        false => None,
+    };
+    let own_columns = ledger.map(|ledger| ledger.value.columns).unwrap_or_default();
+    let column = |listed: &catalog::Column| {
+        let own = own_columns.iter().find(|own| own.name == listed.name).map(|own| described(own, "$"));
+        let (source, fields) = own.map(|own| (own.source, own.fields)).unwrap_or_default();
+        DescribedColumn { name: listed.name.clone(), hive_type: listed.hive_type.clone(), source, fields }
+    };
+    let mut partitions: Vec<_> =
+        catalog.all_partitions(&name).await?.into_iter().map(|partition| partition.values).collect();
+    partitions.sort();
+    let description = Description {
+        table: name.to_string(),
+        location: table.storage.location.clone(),
+        columns: table.storage.columns.iter().map(column).collect(),
+        partition_keys: table.partition_keys.iter().map(|key| key.name.clone()).collect(),
+        partitions,
+        ddl: ddl(&name, &table),
+    };
+    if context.json {
+        output::json(&description)
+    } else {
+        print(&description)
+    }
+    Ok(Status::Done)
+}
+
+async fn find<'a>(name: &TableName, context: &'a Context) -> Result<(&'a dyn Catalog, catalog::Table)> {
+    let (embedded, glue) = (&*context.services.embedded, &*context.services.glue);
+    if let Some(found) = embedded.table(name).await? {
+        return Ok((embedded, found.value));
+    }
+    let not_embedded = format!("there is no table {name} in ./.lakereflex/");
+    match glue.table(name).await {
+        Ok(Some(found)) => Ok((glue, found.value)),
+        Ok(None) => Err(Error::other(format!("{not_embedded} or in Glue"))),
+        Err(error) => Err(Error::new(Kind::Other, format!("{not_embedded}, and Glue could not be asked: {error}"))),
+    }
+}
+
+fn described(column: &Column, above: &str) -> DescribedColumn {
+    let is_plain = |key: &str| {
+        key.starts_with(|c: char| !c.is_ascii_digit()) && key.chars().all(|c| c.is_alphanumeric() || c == '_')
+    };
+    let path = match &column.origin {
+        Origin::Key(key) if is_plain(key) => Some(format!("{above}.{key}")),
+        Origin::Key(key) => Some(format!("{above}[{}]", serde_json::Value::from(key.as_str()))),
+        Origin::Record => Some(above.to_owned()),
+        Origin::Source | Origin::Rescued => None,
+    };
+    let steps: String = column.nesting.iter().map(|nest| if *nest == Nest::Array { "[*]" } else { ".*" }).collect();
+    let source = path.map(|path| path + &steps);
+    let fields = column.fields.iter().map(|field| described(field, source.as_deref().unwrap_or_default())).collect();
+    DescribedColumn { name: column.name.clone(), hive_type: column.hive_type(), source, fields }
+}
+
+fn ddl(name: &TableName, table: &catalog::Table) -> String {
+    let quoted = |text: &str| format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"));
+    let list = |columns: &[catalog::Column]| {
+        let lines: Vec<_> =
+            columns.iter().map(|column| format!("  `{}` {}", column.name, quote_fields(&column.hive_type))).collect();
+        format!("(\n{}\n)", lines.join(",\n"))
+    };
+    let (storage, format) = (&table.storage, &table.storage.format);
+    let mut lines =
+        vec![format!("CREATE EXTERNAL TABLE `{}`.`{}` {}", name.database, name.table, list(&storage.columns))];
+    lines.extend((!table.partition_keys.is_empty()).then(|| format!("PARTITIONED BY {}", list(&table.partition_keys))));
+    lines.push(
+        match format.serde == catalog::Format::parquet().serde && format.input == catalog::Format::parquet().input {
+            true => "STORED AS PARQUET".to_owned(),
+            false => format!(
+                "ROW FORMAT SERDE {}\nSTORED AS INPUTFORMAT {} OUTPUTFORMAT {}",
+                quoted(&format.serde),
+                quoted(&format.input),
+                quoted(&format.output)
+            ),
+        },
+    );
+    format!("{}\nLOCATION {};", lines.join("\n"), quoted(&storage.location))
+}
+
+/// DDL, unlike Glue, needs backticks around a struct's fields that are reserved words.
+fn quote_fields(hive_type: &str) -> String {
+    let quote = |token: &str| token.strip_suffix(':').map_or(token.to_owned(), |field| format!("`{field}`:"));
+    hive_type.split_inclusive(['<', ',', ':']).map(quote).collect()
+}
+
+fn add_rows(columns: &[DescribedColumn], indent: &str, rows: &mut Vec<Vec<String>>) {
+    for column in columns {
+        // A struct's fields get rows of their own.
+        let inside = column
+            .fields
+            .iter()
+            .map(|field| format!("{}:{}", field.name, field.hive_type))
+            .collect::<Vec<_>>()
+            .join(",");
+        let hive_type = if inside.is_empty() {
+            column.hive_type.clone()
+        } else {
+            column.hive_type.replace(&format!("<{inside}>"), "")
+        };
+        rows.push(vec![format!("{indent}{}", column.name), hive_type, column.source.clone().unwrap_or_default()]);
+        add_rows(&column.fields, &format!("{indent}  "), rows);
+    }
+}
+
+fn print(description: &Description) {
+    output::line(&format!("{} at {}", description.table, description.location));
+    let mut rows = vec![vec![], ["COLUMN", "TYPE", "SOURCE"].map(str::to_owned).to_vec()];
+    add_rows(&description.columns, "", &mut rows);
+    rows.extend(
+        description.partition_keys.iter().map(|key| vec![key.clone(), "string".to_owned(), "partition key".to_owned()]),
+    );
+    output::table(&rows);
+    if !description.partition_keys.is_empty() {
+        let (keys, partitions) = (&description.partition_keys, &description.partitions);
+        let hidden = partitions.len().saturating_sub(PARTITIONS_SHOWN);
+        let last = if hidden > 0 { format!(", the last {PARTITIONS_SHOWN}") } else { String::new() };
+        output::line(&format!("\n{}{last}:", output::count(partitions.len() as u64, "partition")));
+        partitions[hidden..]
+            .iter()
+            .for_each(|values| output::line(&format!("  {}", hive::folder(keys.iter().map(String::as_str), values))));
+    }
+    output::line(&format!("\n{}", description.ddl));
+}

@@ -1,0 +1,36 @@
+pub mod cat;
+pub mod convert;
+pub mod describe;
+pub mod invoke;
+pub mod run;
+pub mod schema;
+
+use std::path::Path;
+
+use lakereflex_core::config::Source;
+use lakereflex_core::{Error, Result};
+
+#[derive(clap::Args)]
+pub struct SourceArgs {
+    /// Files, folders or S3 prefixes. They may have captures, as in raw/{type}/{yyyy}/
+    #[arg(required = true, value_name = "SOURCE")]
+    sources: Vec<String>,
+    /// Leave out the objects that match, as in '*.tmp' or 'old/'
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+}
+
+impl SourceArgs {
+    fn parse(&self) -> Result<Vec<Source>> {
+        let source = |text: &String| {
+            let source = Source::new(text, &self.exclude, Path::new("."))?;
+            let path = Path::new(source.root.key());
+            if source.root.bucket().is_none() && !path.is_dir() && !path.is_file() {
+                let cause = if path.exists() { "is not a regular file or a folder" } else { "does not exist" };
+                return Err(Error::other(format!("{} {cause}", source.root)));
+            }
+            Ok(source)
+        };
+        self.sources.iter().map(source).collect()
+    }
+}

@@ -1,0 +1,68 @@
+//! The `lakereflex` command: the functions' jobs on a local folder or on S3.
+mod commands;
+mod context;
+mod output;
+mod progress;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use commands::{cat, convert, describe, invoke, run, schema};
+use context::{Context, Globals};
+use lakereflex_core::Result;
+use output::Status;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Turns JSON files into Parquet tables that Athena and Redshift Spectrum can query.
+#[derive(Parser)]
+#[command(version, after_help = "Exit status: 0 done, 1 failed, 2 wrong call, 3 done with records set aside.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Convert JSON files, folders or S3 prefixes into a table
+    Convert(convert::Args),
+    /// Print a converted table's records as JSON Lines
+    Cat(cat::Args),
+    /// Show the types that JSON files hold, with their counts
+    Schema(schema::Args),
+    /// Show a table as engines see it: columns, their source keys, partitions and DDL
+    Describe(describe::Args),
+    /// Bring every table in the config up to date
+    Run,
+    /// Run a function's handler on one event
+    Invoke(invoke::Args),
+}
+
+async fn dispatch(Cli { command, globals }: Cli) -> Result<Status> {
+    let context = Context::load(globals).await?;
+    match command {
+        Command::Convert(args) => convert::execute(args, &context).await,
+        Command::Cat(args) => cat::execute(args, &context).await,
+        Command::Schema(args) => schema::execute(args, &context).await,
+        Command::Describe(args) => describe::execute(args, &context).await,
+        Command::Run => run::execute(&context).await,
+        Command::Invoke(args) => invoke::execute(args, &context).await,
+    }
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let is_json = cli.globals.json;
+    let status = dispatch(cli).await.unwrap_or_else(|error| {
+        output::error(&error);
+        if is_json {
+            output::json(&serde_json::json!({"error": error.to_string(), "hint": error.hint()}));
+        }
+        Status::of_error(&error)
+    });
+    ExitCode::from(status as u8)
+}

@@ -1,0 +1,98 @@
+//! S3 events as they reach a function: directly, or through EventBridge, SQS and SNS, one inside another.
+//!
+//! Envelopes are read loosely, since AWS adds fields and only the bucket and key matter.
+use aws_lambda_events::sqs::SqsBatchResponse;
+use lakereflex_core::store::Version;
+use lakereflex_core::{Error, Location, Notice, Result};
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+
+/// What a function answers, and the failures to log.
+pub struct Answer {
+    /// For SQS, the messages to deliver again. Any other trigger can only retry the whole event, after an `Err`.
+    pub reply: Result<Value>,
+    pub failures: Vec<Error>,
+}
+
+/// Gives `job` every created object of the event at once. It returns a result for each, in order.
+pub async fn handle(event: &Value, job: impl AsyncFnOnce(&[Notice]) -> Vec<Result<()>>) -> Answer {
+    let from_queue = records(event).first().is_some_and(|record| record["eventSource"] == "aws:sqs");
+    let messages = if from_queue { records(event) } else { std::slice::from_ref(event) };
+    let (mut notices, mut senders, mut failed) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, message) in messages.iter().enumerate() {
+        if let Err(error) = collect(message, &mut notices) {
+            failed.push((
+                index,
+                error.context(format!("message {}", message["messageId"].as_str().unwrap_or("of the event"))),
+            ));
+        }
+        senders.resize(notices.len(), index);
+    }
+    failed.extend(
+        senders.into_iter().zip(job(&notices).await).filter_map(|(index, result)| Some((index, result.err()?))),
+    );
+    failed.sort_by_key(|(index, _)| *index);
+
+    let mut response = SqsBatchResponse::default();
+    if from_queue {
+        let of_messages = failed.chunk_by(|a, b| a.0 == b.0);
+        response.set_failures(
+            of_messages.map(|failures| messages[failures[0].0]["messageId"].as_str().unwrap_or_default()),
+        );
+    }
+    let reply = match failed.first() {
+        Some((_, error)) if !from_queue => Err(error.clone()),
+        _ => serde_json::to_value(response).map_err(Error::other),
+    };
+    Answer { reply, failures: failed.into_iter().map(|(_, error)| error).collect() }
+}
+
+fn records(event: &Value) -> &[Value] {
+    event["Records"].as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Deletions and test events give nothing, and are acknowledged.
+fn collect(event: &Value, notices: &mut Vec<Notice>) -> Result<()> {
+    let inner = [&event["body"], &event["Sns"]["Message"], &event["Message"]].into_iter().find_map(Value::as_str);
+    if let Some(inner) = inner {
+        collect(
+            &serde_json::from_str(inner).map_err(|error| Error::bad_data(format!("its body is not JSON: {error}")))?,
+            notices,
+        )?;
+    } else if event["Records"].is_array() {
+        let results: Vec<_> = records(event).iter().map(|record| collect(record, notices)).collect();
+        results.into_iter().collect::<Result<()>>()?;
+    } else if event["s3"].is_object() {
+        let name = event["eventName"].as_str().map(|name| name.trim_start_matches("s3:"));
+        if name.is_none_or(|name| name.starts_with("ObjectCreated") || name == "ObjectRestore:Completed") {
+            notices.push(Notice { literal: None, ..notice(&event["s3"], "eTag")? });
+        }
+    } else if event["source"] == "aws.s3" {
+        if event["detail-type"] == "Object Created" || event["detail-type"] == "Object Restore Completed" {
+            notices.push(notice(&event["detail"], "etag")?);
+        }
+    } else if event["Event"] != "s3:TestEvent" {
+        return Err(Error::bad_data("it is not an S3 event"));
+    }
+    Ok(())
+}
+
+/// Direct events form-encode the key. Sources disagree on whether EventBridge does, so both spellings are kept.
+fn notice(detail: &Value, etag_field: &str) -> Result<Notice> {
+    let object = &detail["object"];
+    let (Some(bucket), Some(key)) = (detail["bucket"]["name"].as_str(), object["key"].as_str()) else {
+        return Err(Error::bad_data("it names no bucket and key"));
+    };
+    let location = Location::s3(bucket, form_decode(key));
+    Ok(Notice {
+        literal: (location.key() != key).then(|| location.with_key(key)),
+        location,
+        size: object["size"].as_u64().unwrap_or_default(),
+        version: object[etag_field].as_str().map(|etag| Version(etag.trim_matches('"').to_owned())),
+    })
+}
+
+/// Decode once only: a stored key may itself contain `%3A`.
+pub(crate) fn form_decode(key: &str) -> String {
+    percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned()
+}

@@ -1,0 +1,197 @@
+mod shapes;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_sdk_glue::error::ProvideErrorMetadata;
+use aws_sdk_glue::{Client, types as glue};
+use lakereflex_core::catalog::{Catalog, Partition, Table, TableName};
+use lakereflex_core::state::Stored;
+use lakereflex_core::store::Version;
+use lakereflex_core::{Error, Kind, Result};
+
+use crate::Connection;
+use crate::errors::{describe, kind_of};
+
+const MAX_GET: usize = 1_000;
+const MAX_WRITE: usize = 100;
+const MAX_DELETE: usize = 25;
+/// Replies in a row that may process no key before that is an error.
+const MAX_STALLS: u32 = 3;
+
+const NOT_FOUND: Option<&str> = Some("EntityNotFoundException");
+const EXISTS: Option<&str> = Some("AlreadyExistsException");
+
+pub struct GlueCatalog {
+    connection: Arc<Connection>,
+}
+
+/// A batch call answers 200 and lists its failures inside. Any but the `harmless` kind is an error.
+fn check_inner(detail: Option<&glue::ErrorDetail>, harmless: Option<&str>, name: &TableName) -> Result<()> {
+    let code = detail.and_then(glue::ErrorDetail::error_code);
+    if code.is_some() && code == harmless {
+        return Ok(());
+    }
+    let (code, message) =
+        (code.unwrap_or_default(), detail.and_then(glue::ErrorDetail::error_message).unwrap_or_default());
+    Err(Error::new(kind_of(code, Some(200)), format!("cannot write a partition of {name}: {code}: {message}")))
+}
+
+impl GlueCatalog {
+    pub fn new(connection: Arc<Connection>) -> Self {
+        Self { connection }
+    }
+
+    async fn client(&self) -> Result<&Client> {
+        Ok(&self.connection.clients().await?.glue)
+    }
+
+    async fn glue_table(&self, name: &TableName) -> Result<Option<glue::Table>> {
+        match self.client().await?.get_table().database_name(&name.database).name(&name.table).send().await {
+            Ok(reply) => Ok(reply.table),
+            Err(failure) if failure.code() == NOT_FOUND => Ok(None),
+            Err(failure) => Err(describe(failure, format!("read the Glue table {name}"))),
+        }
+    }
+
+    async fn create_database(&self, database: &str) -> Result<()> {
+        let input = glue::DatabaseInput::builder().name(database).build().map_err(Error::other)?;
+        match self.client().await?.create_database().database_input(input).send().await {
+            Err(failure) if failure.code() != EXISTS => {
+                Err(describe(failure, format!("create the Glue database {database}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn glue_partitions(&self, name: &TableName, wanted: &[Vec<String>]) -> Result<Vec<glue::Partition>> {
+        let mut found = Vec::new();
+        for wanted in wanted.chunks(MAX_GET) {
+            let (mut keys, mut stalls) = (shapes::value_lists(wanted)?, 0);
+            while !keys.is_empty() {
+                let asked = keys.len();
+                let request =
+                    self.client().await?.batch_get_partition().database_name(&name.database).table_name(&name.table);
+                let reply = request.set_partitions_to_get(Some(keys)).send().await;
+                let reply = reply.map_err(|failure| describe(failure, format!("read partitions of {name}")))?;
+                found.extend(reply.partitions.into_iter().flatten());
+                keys = reply.unprocessed_keys.unwrap_or_default();
+                if keys.len() >= asked {
+                    stalls += 1;
+                    if stalls > MAX_STALLS {
+                        return Err(Error::new(
+                            Kind::Unavailable,
+                            format!("Glue keeps leaving partitions of {name} unprocessed"),
+                        ));
+                    }
+                    tokio::time::sleep(Duration::from_millis(50 << stalls)).await;
+                }
+            }
+        }
+        Ok(found)
+    }
+}
+
+#[async_trait]
+impl Catalog for GlueCatalog {
+    async fn table(&self, name: &TableName) -> Result<Option<Stored<Table>>> {
+        let stored = |table: glue::Table| Stored {
+            version: Version(table.version_id.clone().unwrap_or_default()),
+            value: shapes::table(table),
+        };
+        Ok(self.glue_table(name).await?.map(stored))
+    }
+
+    async fn create_table(&self, name: &TableName, table: &Table) -> Result<bool> {
+        let input = shapes::table_input(&name.table, table, None)?;
+        let request = self.client().await?.create_table().database_name(&name.database).table_input(input);
+        let mut created = request.clone().send().await;
+        if created.as_ref().is_err_and(|failure| failure.code() == NOT_FOUND) {
+            self.create_database(&name.database).await?;
+            created = request.send().await;
+        }
+        match created {
+            Ok(_) => Ok(true),
+            Err(failure) if failure.code() == EXISTS => Ok(false),
+            Err(failure) => Err(describe(failure, format!("create the Glue table {name}"))),
+        }
+    }
+
+    async fn update_table(&self, name: &TableName, table: &Table, over: &Version) -> Result<bool> {
+        let Some(present) = self.glue_table(name).await? else { return Ok(false) };
+        let input = shapes::table_input(&name.table, table, Some(present))?;
+        let request = self.client().await?.update_table().database_name(&name.database).table_input(input);
+        match request.version_id(&over.0).skip_archive(true).send().await {
+            Ok(_) => Ok(true),
+            Err(failure) if failure.code() == Some("ConcurrentModificationException") => Ok(false),
+            Err(failure) => Err(describe(failure, format!("update the Glue table {name}"))),
+        }
+    }
+
+    async fn partitions(&self, name: &TableName, wanted: &[Vec<String>]) -> Result<Vec<Partition>> {
+        Ok(self.glue_partitions(name, wanted).await?.into_iter().map(shapes::partition).collect())
+    }
+
+    async fn all_partitions(&self, name: &TableName) -> Result<Vec<Partition>> {
+        let request = self.client().await?.get_partitions().database_name(&name.database).table_name(&name.table);
+        let (mut pages, mut found) = (request.exclude_column_schema(true).into_paginator().send(), Vec::new());
+        while let Some(page) =
+            pages.try_next().await.map_err(|failure| describe(failure, format!("list partitions of {name}")))?
+        {
+            found.extend(page.partitions.into_iter().flatten().map(shapes::partition));
+        }
+        Ok(found)
+    }
+
+    async fn create_partitions(&self, name: &TableName, partitions: &[Partition]) -> Result<Vec<Vec<String>>> {
+        let mut present = Vec::new();
+        for partitions in partitions.chunks(MAX_WRITE) {
+            let inputs =
+                partitions.iter().map(|partition| shapes::partition_input(partition, None)).collect::<Result<_>>()?;
+            let request =
+                self.client().await?.batch_create_partition().database_name(&name.database).table_name(&name.table);
+            let reply = request.set_partition_input_list(Some(inputs)).send().await;
+            for error in reply.map_err(|failure| describe(failure, format!("create partitions of {name}")))?.errors() {
+                check_inner(error.error_detail(), EXISTS, name)?;
+                present.push(error.partition_values().to_vec());
+            }
+        }
+        Ok(present)
+    }
+
+    async fn update_partitions(&self, name: &TableName, partitions: &[Partition]) -> Result<()> {
+        for partitions in partitions.chunks(MAX_WRITE) {
+            let values: Vec<_> = partitions.iter().map(|partition| partition.values.clone()).collect();
+            let present = self.glue_partitions(name, &values).await?;
+            let mut present: HashMap<_, _> =
+                present.into_iter().map(|partition| (partition.values().to_vec(), partition)).collect();
+            let entry = |partition: &Partition| {
+                glue::BatchUpdatePartitionRequestEntry::builder()
+                    .set_partition_value_list(Some(partition.values.clone()))
+                    .partition_input(shapes::partition_input(partition, present.remove(&partition.values))?)
+                    .build()
+                    .map_err(Error::other)
+            };
+            let entries = partitions.iter().map(entry).collect::<Result<_>>()?;
+            let request =
+                self.client().await?.batch_update_partition().database_name(&name.database).table_name(&name.table);
+            let reply = request.set_entries(Some(entries)).send().await;
+            let reply = reply.map_err(|failure| describe(failure, format!("update partitions of {name}")))?;
+            reply.errors().iter().try_for_each(|error| check_inner(error.error_detail(), None, name))?;
+        }
+        Ok(())
+    }
+
+    async fn delete_partitions(&self, name: &TableName, doomed: &[Vec<String>]) -> Result<()> {
+        for doomed in doomed.chunks(MAX_DELETE) {
+            let request =
+                self.client().await?.batch_delete_partition().database_name(&name.database).table_name(&name.table);
+            let reply = request.set_partitions_to_delete(Some(shapes::value_lists(doomed)?)).send().await;
+            let reply = reply.map_err(|failure| describe(failure, format!("delete partitions of {name}")))?;
+            reply.errors().iter().try_for_each(|error| check_inner(error.error_detail(), NOT_FOUND, name))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,234 @@
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use aws_sdk_s3::Client;
+use aws_sdk_s3::error::ProvideErrorMetadata;
+use aws_sdk_s3::operation::get_object::GetObjectOutput;
+use aws_sdk_s3::primitives::ByteStream;
+use aws_sdk_s3::types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, EncodingType};
+use bytes::{Buf, Bytes};
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use lakereflex_core::store::{Body, Condition, Entry, Object, Opened, Store, Version};
+use lakereflex_core::{Error, Kind, Location, Result};
+use tokio::runtime::Handle;
+
+use crate::Connection;
+use crate::errors::{causes, describe, status};
+use crate::events::form_decode;
+
+/// Anything smaller goes in one request.
+const PART_SIZE: usize = 8 << 20;
+const PARTS_AT_ONCE: usize = 3;
+const CONFLICT_ATTEMPTS: usize = 5;
+
+pub struct S3Store {
+    connection: Arc<Connection>,
+}
+
+/// Events give an ETag without its quotes, and requests with them.
+fn version(etag: Option<&str>) -> Version {
+    Version(etag.unwrap_or_default().trim_matches('"').to_owned())
+}
+
+fn etag(version: &Version) -> String {
+    format!("\"{}\"", version.0)
+}
+
+fn bucket(at: &Location) -> &str {
+    at.bucket().unwrap_or_default()
+}
+
+fn broken_download(error: &(dyn std::error::Error + 'static), at: &Location) -> Error {
+    Error::new(Kind::Unavailable, format!("the download of {at} broke off: {}", causes(error)))
+}
+
+enum Got {
+    Nothing(Opened),
+    Object(Box<GetObjectOutput>),
+}
+
+impl S3Store {
+    pub fn new(connection: Arc<Connection>) -> Self {
+        Self { connection }
+    }
+
+    async fn client(&self) -> Result<&Client> {
+        Ok(&self.connection.clients().await?.s3)
+    }
+
+    async fn get_object(&self, at: &Location, known: Option<&Version>) -> Result<Got> {
+        match self
+            .client()
+            .await?
+            .get_object()
+            .bucket(bucket(at))
+            .key(at.key())
+            .set_if_none_match(known.map(etag))
+            .send()
+            .await
+        {
+            Ok(object) => Ok(Got::Object(Box::new(object))),
+            Err(failure) if status(&failure) == Some(304) => Ok(Got::Nothing(Opened::Unchanged)),
+            Err(failure) if failure.code() == Some("NoSuchKey") => Ok(Got::Nothing(Opened::Missing)),
+            Err(failure) => Err(describe(failure, format!("read {at}"))),
+        }
+    }
+
+    async fn upload_in_parts(&self, at: &Location, id: &str, parts: BoxStream<'_, Result<Bytes>>) -> Result<()> {
+        let client = self.client().await?;
+        let send = async |(part, number): (Result<Bytes>, i32)| {
+            let request = client.upload_part().bucket(bucket(at)).key(at.key()).upload_id(id).part_number(number);
+            let sent = request.checksum_algorithm(ChecksumAlgorithm::Crc32).body(part?.into()).send().await;
+            let sent = sent.map_err(|failure| describe(failure, format!("write {at}")))?;
+            Ok::<_, Error>(
+                CompletedPart::builder()
+                    .part_number(number)
+                    .set_e_tag(sent.e_tag)
+                    .set_checksum_crc32(sent.checksum_crc32)
+                    .build(),
+            )
+        };
+        let parts =
+            parts.zip(stream::iter(1..)).map(|part| send(part)).buffered(PARTS_AT_ONCE).boxed().try_collect().await?;
+        let request =
+            client.complete_multipart_upload().bucket(bucket(at)).key(at.key()).upload_id(id).if_none_match("*");
+        let completed =
+            request.multipart_upload(CompletedMultipartUpload::builder().set_parts(Some(parts)).build()).send().await;
+        completed.map(drop).map_err(|failure| describe(failure, format!("write {at}")))
+    }
+}
+
+/// At least [`PART_SIZE`] bytes, or all that is left.
+async fn next_part(body: &mut Body) -> Result<Bytes> {
+    let (mut pieces, mut size) = (Vec::new(), 0);
+    while size < PART_SIZE {
+        let Some(more) = body.try_next().await? else { break };
+        size += more.iter().map(Bytes::len).sum::<usize>();
+        pieces.extend(more);
+    }
+    Ok(pieces.concat().into())
+}
+
+#[async_trait]
+impl Store for S3Store {
+    async fn get(&self, at: &Location) -> Result<Option<(Bytes, Version)>> {
+        let Got::Object(object) = self.get_object(at, None).await? else { return Ok(None) };
+        let version = version(object.e_tag());
+        Ok(Some((object.body.collect().await.map_err(|error| broken_download(&error, at))?.into_bytes(), version)))
+    }
+
+    async fn open(&self, at: &Location, known: Option<&Version>) -> Result<Opened> {
+        Ok(match self.get_object(at, known).await? {
+            Got::Nothing(opened) => opened,
+            Got::Object(object) => Opened::Object(Object {
+                size: object.content_length.unwrap_or_default() as u64,
+                version: version(object.e_tag()),
+                reader: Box::new(Download {
+                    body: object.body,
+                    unread: Bytes::new(),
+                    runtime: Handle::current(),
+                    at: at.clone(),
+                }),
+            }),
+        })
+    }
+
+    async fn head(&self, at: &Location) -> Result<Option<Entry>> {
+        match self.client().await?.head_object().bucket(bucket(at)).key(at.key()).send().await {
+            Ok(head) => Ok(Some(Entry {
+                location: at.clone(),
+                size: head.content_length.unwrap_or_default() as u64,
+                version: version(head.e_tag()),
+            })),
+            Err(failure) if status(&failure) == Some(404) => Ok(None),
+            Err(failure) => Err(describe(failure, format!("read {at}"))),
+        }
+    }
+
+    fn list<'a>(&'a self, folder: &'a Location) -> BoxStream<'a, Result<Entry>> {
+        let pages = stream::once(self.client()).map_ok(move |client| {
+            let request = client.list_objects_v2().bucket(bucket(folder)).prefix(folder.as_folder().key());
+            let mut pages = request.encoding_type(EncodingType::Url).into_paginator().send();
+            stream::poll_fn(move |context| pages.poll_next(context))
+                .map_err(move |failure| describe(failure, format!("list {folder}")))
+        });
+        let entries = pages.try_flatten().map_ok(move |page| {
+            let is_encoded = page.encoding_type.is_some();
+            stream::iter(page.contents.unwrap_or_default()).map(move |object| {
+                let key = object.key().unwrap_or_default();
+                let location = folder.with_key(if is_encoded { form_decode(key) } else { key.to_owned() });
+                Ok(Entry { location, size: object.size.unwrap_or_default() as u64, version: version(object.e_tag()) })
+            })
+        });
+        entries.try_flatten().boxed()
+    }
+
+    async fn put(&self, at: &Location, body: Bytes, when: Condition) -> Result<Option<Version>> {
+        for _ in 0..CONFLICT_ATTEMPTS {
+            let request = self.client().await?.put_object().bucket(bucket(at)).key(at.key()).body(body.clone().into());
+            let request = match &when {
+                Condition::Absent => request.if_none_match("*"),
+                Condition::Matches(version) => request.if_match(etag(version)),
+            };
+            match request.send().await {
+                Ok(put) => return Ok(Some(version(put.e_tag()))),
+                Err(failure) if status(&failure) == Some(412) || failure.code() == Some("NoSuchKey") => {
+                    return Ok(None);
+                }
+                // A rival's write was in flight, and may yet have failed.
+                Err(failure) if status(&failure) == Some(409) => {}
+                Err(failure) => return Err(describe(failure, format!("write {at}"))),
+            }
+        }
+        Err(Error::new(Kind::Conflict, format!("other writers keep writing {at}")))
+    }
+
+    async fn upload(&self, at: &Location, body: Body) -> Result<()> {
+        let mut body = body.fuse().boxed();
+        let first = next_part(&mut body).await?;
+        if first.len() < PART_SIZE {
+            return self.put(at, first, Condition::Absent).await.map(drop);
+        }
+        let client = self.client().await?;
+        let request = client.create_multipart_upload().bucket(bucket(at)).key(at.key());
+        let created = request.checksum_algorithm(ChecksumAlgorithm::Crc32).send().await;
+        let id = created.map_err(|failure| describe(failure, format!("write {at}")))?.upload_id.unwrap_or_default();
+        let rest = stream::try_unfold(body, async |mut body| {
+            let part = next_part(&mut body).await?;
+            Ok((!part.is_empty()).then_some((part, body)))
+        });
+        let Err(error) = self.upload_in_parts(at, &id, stream::iter([Ok(first)]).chain(rest).boxed()).await else {
+            return Ok(());
+        };
+        // The upload's own error says more than a failure to tidy up would.
+        let _ = client.abort_multipart_upload().bucket(bucket(at)).key(at.key()).upload_id(id).send().await;
+        // The object was there before, or the reply to its completion was lost.
+        self.head(at).await?.map(drop).ok_or(error)
+    }
+
+    async fn delete(&self, at: &Location) -> Result<()> {
+        let deleted = self.client().await?.delete_object().bucket(bucket(at)).key(at.key()).send().await;
+        deleted.map(drop).map_err(|failure| describe(failure, format!("delete {at}")))
+    }
+}
+
+struct Download {
+    body: ByteStream,
+    unread: Bytes,
+    runtime: Handle,
+    at: Location,
+}
+
+impl Read for Download {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.unread.is_empty() {
+            match self.runtime.block_on(self.body.try_next()) {
+                Ok(Some(bytes)) => self.unread = bytes,
+                Ok(None) => break,
+                Err(error) => return Err(io::Error::other(broken_download(&error, &self.at))),
+            }
+        }
+        (&mut self.unread).reader().read(buffer)
+    }
+}

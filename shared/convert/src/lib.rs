@@ -1,0 +1,18 @@
+//! The convert job: JSON objects to a Parquet table, each record once.
+mod cat;
+mod converter;
+mod discover;
+mod ledger;
+mod observe;
+mod partitioning;
+mod publish;
+mod receipt;
+mod report;
+mod round;
+mod staging;
+mod table;
+
+pub use cat::cat;
+pub use converter::{Converter, Options, Progress};
+pub use ledger::Ledger;
+pub use report::{Failure, Report, TableReport};

@@ -1,0 +1,68 @@
+use lakereflex_core::{Error, Location};
+use serde::{Serialize, Serializer};
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Counts {
+    /// Objects converted.
+    pub objects: u64,
+    /// Objects that were already converted, or that are gone.
+    pub unchanged: u64,
+    pub records: u64,
+    pub rejected: u64,
+    /// Records with no usable value for some partition key.
+    pub null_partition: u64,
+    pub files: u64,
+}
+
+impl Counts {
+    pub(crate) fn add(&mut self, more: &Self) {
+        self.objects += more.objects;
+        self.unchanged += more.unchanged;
+        self.records += more.records;
+        self.rejected += more.rejected;
+        self.null_partition += more.null_partition;
+        self.files += more.files;
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct TableReport {
+    pub table: String,
+    pub location: String,
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// Top-level columns that were added or that gained fields.
+    pub changed_columns: Vec<String>,
+    /// Where records were set aside.
+    pub reject_files: Vec<String>,
+    /// Keys of the sources' `key=value` folders that the table is not partitioned by.
+    pub unused_folder_keys: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Failure {
+    #[serde(serialize_with = "as_text")]
+    pub source: Location,
+    #[serde(serialize_with = "as_text")]
+    pub error: Error,
+}
+
+fn as_text<S: Serializer>(value: &impl std::fmt::Display, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(value)
+}
+
+impl Failure {
+    pub fn named_error(&self) -> Error {
+        self.error.clone().context(format!("cannot convert {}", self.source))
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// Markers, excluded objects, those that fit no source, and our own output.
+    pub skipped: u64,
+    pub tables: Vec<TableReport>,
+    pub failures: Vec<Failure>,
+}

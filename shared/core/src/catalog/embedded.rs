@@ -1,0 +1,108 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::TryStreamExt;
+
+use super::{Catalog, Partition, Table, TableName};
+use crate::hive::escape_segment;
+use crate::state::{self, Stored};
+use crate::store::{LocalStore, MemoryStore, Store, Version};
+use crate::{Error, Kind, Location, Result};
+
+/// A catalog kept as one small file for each table and partition, so that a change costs the same at any size.
+pub struct EmbeddedCatalog {
+    store: Arc<dyn Store>,
+    root: Location,
+}
+
+impl EmbeddedCatalog {
+    pub fn on_disk(root: Location) -> Self {
+        Self { store: Arc::new(LocalStore), root }
+    }
+
+    pub fn in_memory() -> Self {
+        Self { store: Arc::new(MemoryStore::default()), root: Location::s3("catalog", "") }
+    }
+
+    fn file(&self, name: &TableName, file: &str) -> Location {
+        self.root.join(&format!("{}/{}/{file}", escape_segment(&name.database), escape_segment(&name.table)))
+    }
+
+    fn table_file(&self, name: &TableName) -> Location {
+        self.file(name, "table.json")
+    }
+
+    fn partition_file(&self, name: &TableName, values: &[String]) -> Location {
+        let path: Vec<_> = values.iter().map(|value| escape_segment(value)).collect();
+        self.file(name, &format!("partitions/{}.json", path.join("/")))
+    }
+
+    async fn partition(&self, at: &Location) -> Result<Option<Stored<Partition>>> {
+        state::read(&*self.store, at).await
+    }
+
+    async fn create<T: serde::Serialize>(&self, at: &Location, value: &T) -> Result<bool> {
+        Ok(self.store.head(at).await?.is_none() && state::write(&*self.store, at, value, None).await?.is_some())
+    }
+}
+
+#[async_trait]
+impl Catalog for EmbeddedCatalog {
+    async fn table(&self, name: &TableName) -> Result<Option<Stored<Table>>> {
+        state::read(&*self.store, &self.table_file(name)).await
+    }
+
+    async fn create_table(&self, name: &TableName, table: &Table) -> Result<bool> {
+        self.create(&self.table_file(name), table).await
+    }
+
+    async fn update_table(&self, name: &TableName, table: &Table, over: &Version) -> Result<bool> {
+        Ok(state::write(&*self.store, &self.table_file(name), table, Some(over)).await?.is_some())
+    }
+
+    async fn partitions(&self, name: &TableName, wanted: &[Vec<String>]) -> Result<Vec<Partition>> {
+        let mut found = Vec::new();
+        for values in wanted {
+            found.extend(self.partition(&self.partition_file(name, values)).await?.map(|stored| stored.value));
+        }
+        Ok(found)
+    }
+
+    async fn all_partitions(&self, name: &TableName) -> Result<Vec<Partition>> {
+        let folder = self.file(name, "partitions/");
+        let (mut files, mut found) = (self.store.list(&folder), Vec::new());
+        while let Some(file) = files.try_next().await? {
+            if file.location.key().ends_with(".json") {
+                found.extend(self.partition(&file.location).await?.map(|stored| stored.value));
+            }
+        }
+        Ok(found)
+    }
+
+    async fn create_partitions(&self, name: &TableName, partitions: &[Partition]) -> Result<Vec<Vec<String>>> {
+        let mut present = Vec::new();
+        for partition in partitions {
+            if !self.create(&self.partition_file(name, &partition.values), partition).await? {
+                present.push(partition.values.clone());
+            }
+        }
+        Ok(present)
+    }
+
+    async fn update_partitions(&self, name: &TableName, partitions: &[Partition]) -> Result<()> {
+        for partition in partitions {
+            let at = self.partition_file(name, &partition.values);
+            let changed = || Error::new(Kind::Conflict, format!("{at} changed during an update"));
+            let old = self.store.head(&at).await?.ok_or_else(changed)?;
+            state::write(&*self.store, &at, partition, Some(&old.version)).await?.ok_or_else(changed)?;
+        }
+        Ok(())
+    }
+
+    async fn delete_partitions(&self, name: &TableName, doomed: &[Vec<String>]) -> Result<()> {
+        for values in doomed {
+            self.store.delete(&self.partition_file(name, values)).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! Tables and partitions as engines see them. Every implementation passes the suite in `shared/aws/tests/contract.rs`.
+mod embedded;
+pub mod register;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use async_trait::async_trait;
+pub use embedded::EmbeddedCatalog;
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::state::Stored;
+use crate::store::Version;
+
+pub type Parameters = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TableName {
+    pub database: String,
+    pub table: String,
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.database, self.table)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    pub name: String,
+    /// In Hive's spelling, such as `array<struct<id:bigint>>`.
+    #[serde(rename = "type")]
+    pub hive_type: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
+}
+
+/// The classes that tell an engine how to read the files.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Format {
+    pub input: String,
+    pub output: String,
+    pub serde: String,
+    pub serde_parameters: Parameters,
+}
+
+impl Format {
+    pub fn parquet() -> Self {
+        let class = |name| format!("org.apache.hadoop.hive.ql.io.parquet.{name}");
+        Self {
+            input: class("MapredParquetInputFormat"),
+            output: class("MapredParquetOutputFormat"),
+            serde: class("serde.ParquetHiveSerDe"),
+            serde_parameters: [("serialization.format".to_owned(), "1".to_owned())].into(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Storage {
+    pub location: String,
+    pub columns: Vec<Column>,
+    pub format: Format,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    pub storage: Storage,
+    pub partition_keys: Vec<Column>,
+    pub parameters: Parameters,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Partition {
+    pub values: Vec<String>,
+    pub storage: Storage,
+    pub parameters: Parameters,
+}
+
+/// An update keeps whatever else the catalog holds about a table or partition. Lists may have any length.
+#[async_trait]
+pub trait Catalog: Send + Sync {
+    async fn table(&self, name: &TableName) -> Result<Option<Stored<Table>>>;
+
+    /// Creates the database too. Gives `false` if the table is already there.
+    async fn create_table(&self, name: &TableName, table: &Table) -> Result<bool>;
+
+    /// Gives `false` if the table no longer has the version `over`.
+    async fn update_table(&self, name: &TableName, table: &Table, over: &Version) -> Result<bool>;
+
+    /// Those of the wanted partitions that exist, in any order.
+    async fn partitions(&self, name: &TableName, wanted: &[Vec<String>]) -> Result<Vec<Partition>>;
+
+    /// Their columns may be left out.
+    async fn all_partitions(&self, name: &TableName) -> Result<Vec<Partition>>;
+
+    /// Gives the values of those that were already there, which stay as they are.
+    async fn create_partitions(&self, name: &TableName, partitions: &[Partition]) -> Result<Vec<Vec<String>>>;
+
+    /// The last write wins, so callers hold a lease.
+    async fn update_partitions(&self, name: &TableName, partitions: &[Partition]) -> Result<()>;
+
+    /// Succeeds also for those that do not exist.
+    async fn delete_partitions(&self, name: &TableName, doomed: &[Vec<String>]) -> Result<()>;
+}

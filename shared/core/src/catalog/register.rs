@@ -1,0 +1,170 @@
+//! The one place that writes tables and partitions. It never takes either back to an older revision.
+use std::collections::HashSet;
+
+use super::{Catalog, Column, Parameters, Partition, Storage, Table, TableName};
+use crate::{Error, Kind, Location, Result, Services, hive};
+
+const ID: &str = "lakereflex.id";
+const REVISION: &str = "lakereflex.revision";
+/// Marks a comment as ours to rewrite.
+const COMMENT_MARK: &str = "lakereflex: ";
+const MAX_COMMENT: usize = 255;
+const ATTEMPTS: u32 = 20;
+
+/// A table as its owner wants it. `revision` rises with every change of the table `id`.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    pub name: TableName,
+    pub location: Location,
+    pub id: String,
+    pub revision: u64,
+    pub table: Table,
+}
+
+/// A column comment that Glue accepts, and that later runs know as ours.
+pub fn own_comment(text: &str) -> String {
+    let mut comment = format!("{COMMENT_MARK}{}", text.replace(char::is_control, " "));
+    comment.truncate(comment.floor_char_boundary(MAX_COMMENT));
+    comment
+}
+
+pub fn is_ours(table: &Table) -> bool {
+    table.parameters.contains_key(ID)
+}
+
+impl Definition {
+    fn stamp(&self, mut parameters: Parameters) -> Parameters {
+        parameters.extend([(ID.to_owned(), self.id.clone()), (REVISION.to_owned(), self.revision.to_string())]);
+        parameters
+    }
+
+    /// The revision that an entry holds, if it belongs to this table and not to an earlier one of the same name.
+    fn revision_in(&self, parameters: &Parameters) -> Option<u64> {
+        parameters.get(REVISION).filter(|_| parameters.get(ID) == Some(&self.id))?.parse().ok()
+    }
+
+    fn is_held_by(&self, partition: &Partition) -> bool {
+        self.revision_in(&partition.parameters) >= Some(self.revision)
+    }
+
+    /// What to write over `present`, if anything.
+    fn plan_table(&self, present: &Table) -> Option<Table> {
+        let mut next = present.clone();
+        match self.revision_in(&present.parameters) {
+            Some(revision) if revision > self.revision => return None,
+            Some(_) => next.storage.columns = merge_columns(&present.storage.columns, &self.table.storage.columns),
+            None => {
+                (next.storage, next.partition_keys) = (self.table.storage.clone(), self.table.partition_keys.clone())
+            }
+        }
+        next.parameters = self.stamp(next.parameters);
+        (next != *present).then_some(next)
+    }
+
+    fn new_partition(&self, values: &[String]) -> Partition {
+        let folder = hive::folder(self.table.partition_keys.iter().map(|key| key.name.as_str()), values);
+        let storage = Storage {
+            location: self.location.join(&folder).to_string(),
+            columns: self
+                .table
+                .storage
+                .columns
+                .iter()
+                .map(|column| Column { comment: None, ..column.clone() })
+                .collect(),
+            format: self.table.storage.format.clone(),
+        };
+        Partition { values: values.to_vec(), storage, parameters: self.stamp(Parameters::new()) }
+    }
+}
+
+/// Our columns, with what others added: their comments, and their columns where they put them.
+fn merge_columns(present: &[Column], ours: &[Column]) -> Vec<Column> {
+    let mut merged = present.to_vec();
+    for column in ours {
+        match merged.iter_mut().find(|old| old.name == column.name) {
+            Some(old) => {
+                old.hive_type.clone_from(&column.hive_type);
+                if old.comment.as_ref().is_none_or(|comment| comment.is_empty() || comment.starts_with(COMMENT_MARK)) {
+                    old.comment.clone_from(&column.comment);
+                }
+            }
+            None => merged.push(column.clone()),
+        }
+    }
+    merged
+}
+
+/// Creates the table or brings it up to `wanted`. `may_replace` decides about a table with another id.
+pub async fn table(
+    services: &Services,
+    wanted: &Definition,
+    may_replace: impl AsyncFn(&Table) -> Result<()>,
+) -> Result<()> {
+    let (catalog, name) = (services.catalog_for(&wanted.location), &wanted.name);
+    for attempt in 0..ATTEMPTS {
+        let written = match catalog.table(name).await? {
+            None => {
+                let parameters = wanted.stamp(wanted.table.parameters.clone());
+                catalog.create_table(name, &Table { parameters, ..wanted.table.clone() }).await?
+            }
+            Some(present) => {
+                if wanted.revision_in(&present.value.parameters).is_none() {
+                    may_replace(&present.value).await?;
+                    drop_earlier_partitions(catalog, wanted).await?;
+                }
+                match wanted.plan_table(&present.value) {
+                    Some(next) => catalog.update_table(name, &next, &present.version).await?,
+                    None => true,
+                }
+            }
+        };
+        if written {
+            return Ok(());
+        }
+        tokio::time::sleep(services.clock.backoff(attempt)).await;
+    }
+    Err(Error::new(Kind::Conflict, format!("other writers keep changing the table {name}")))
+}
+
+/// Partitions of a table that was deleted and made anew have its old types, which would fail queries.
+async fn drop_earlier_partitions(catalog: &dyn Catalog, wanted: &Definition) -> Result<()> {
+    let mut partitions = catalog.all_partitions(&wanted.name).await?;
+    partitions.retain(|partition| partition.parameters.get(ID).is_some_and(|id| *id != wanted.id));
+    let doomed: Vec<_> = partitions.into_iter().map(|partition| partition.values).collect();
+    catalog.delete_partitions(&wanted.name, &doomed).await
+}
+
+/// Creates the partitions that are missing, and gives those that need [`widen_partitions`].
+pub async fn add_partitions(
+    catalog: &dyn Catalog,
+    wanted: &Definition,
+    values: &[Vec<String>],
+) -> Result<Vec<Vec<String>>> {
+    let mut present = catalog.partitions(&wanted.name, values).await?;
+    let found: HashSet<_> = present.iter().map(|partition| &partition.values).collect();
+    let missing: Vec<_> =
+        values.iter().filter(|values| !found.contains(values)).map(|v| wanted.new_partition(v)).collect();
+    let raced = catalog.create_partitions(&wanted.name, &missing).await?;
+    present.extend(catalog.partitions(&wanted.name, &raced).await?);
+    Ok(present
+        .into_iter()
+        .filter(|partition| !wanted.is_held_by(partition))
+        .map(|partition| partition.values)
+        .collect())
+}
+
+/// Brings partitions up to `wanted`. The caller holds the table's lease.
+pub async fn widen_partitions(catalog: &dyn Catalog, wanted: &Definition, values: &[Vec<String>]) -> Result<()> {
+    let mut partitions = catalog.partitions(&wanted.name, values).await?;
+    partitions.retain(|partition| !wanted.is_held_by(partition));
+    for partition in &mut partitions {
+        let ours = wanted.new_partition(&partition.values);
+        partition.storage.columns = match wanted.revision_in(&partition.parameters) {
+            Some(_) => merge_columns(&partition.storage.columns, &ours.storage.columns),
+            None => ours.storage.columns,
+        };
+        partition.parameters.extend(ours.parameters);
+    }
+    catalog.update_partitions(&wanted.name, &partitions).await
+}

@@ -1,0 +1,155 @@
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::str::FromStr;
+
+use serde::Deserialize;
+
+use super::source::{Captures, Source};
+use super::template::Template;
+use crate::state::STATE_FOLDER;
+use crate::{Error, Location, Result, hive};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Compression {
+    #[default]
+    Snappy,
+    Zstd,
+}
+
+impl FromStr for Compression {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "snappy" => Ok(Self::Snappy),
+            "zstd" => Ok(Self::Zstd),
+            _ => Err("expected `snappy` or `zstd`"),
+        }
+    }
+}
+
+/// A `[[convert.target]]` as the user wrote it.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TargetSettings {
+    pub location: String,
+    pub table: Option<String>,
+    pub partition_by: Option<Vec<String>>,
+    #[serde(default)]
+    pub compression: Compression,
+    pub max_tables: Option<usize>,
+}
+
+/// Where a source's records go: one table, or one for each value of the captures.
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// The folder above any capture.
+    pub root: Location,
+    rest: Template,
+    table: Option<Template>,
+    pub partition_by: Option<Vec<String>>,
+    pub compression: Compression,
+    pub max_tables: usize,
+}
+
+impl Target {
+    pub fn new(settings: TargetSettings, sources: &[Source], base: &Path) -> Result<Self> {
+        let location = Template(settings.location);
+        let (root, rest) = location.split_folders();
+        let table = settings.table.map(Template);
+        let in_location: BTreeSet<_> = rest.captures().into_iter().collect();
+        let last_folder = Template(rest.0.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_owned());
+        if in_location != table.as_ref().unwrap_or(&last_folder).captures().into_iter().collect() {
+            return Err(Error::config(format!(
+                "`table` and `location` must use the same captures in `{}`",
+                location.0
+            ))
+            .with_hint("each table needs a name and a folder of its own"));
+        }
+        let is_unknown = |name: &&&str| sources.iter().any(|source| !source.capture_names().contains(name));
+        if let Some(name) = in_location.iter().find(is_unknown) {
+            return Err(Error::config(format!("`{}` uses {{{name}}}, which the source does not capture", location.0)));
+        }
+        Ok(Self {
+            root: Location::parse_in(root, base)?.as_folder(),
+            rest,
+            table,
+            partition_by: settings.partition_by,
+            compression: settings.compression,
+            max_tables: settings.max_tables.unwrap_or(100),
+        })
+    }
+
+    pub fn has_captures(&self) -> bool {
+        !self.rest.0.is_empty()
+    }
+
+    /// The folder of the table for an object with these captures, and what to name it after.
+    pub fn table_for(&self, captures: &Captures) -> (Location, String) {
+        let folder = self.rest.fill(|name| captures.get(name).map(|value| hive::escape_segment(value)));
+        let location = self.root.join(&folder.unwrap_or_default()).as_folder();
+        let name = self.table.as_ref().and_then(|table| table.fill(|name| captures.get(name).cloned()));
+        let name = name.unwrap_or_else(|| hive::unescape(location.name()).into_owned());
+        (location, name)
+    }
+
+    /// Whether an object lies in one of this target's tables.
+    pub fn holds(&self, object: &Location) -> bool {
+        let Some(relative) = object.relative_to(&self.root) else { return false };
+        let folders: Vec<_> = relative.split('/').map(Segment::Fixed).collect();
+        let own = segments(&self.rest.0);
+        relative.starts_with(STATE_FOLDER) || folders.len() > own.len() && may_coincide(&own, &folders)
+    }
+
+    /// Whether what this target writes could be taken for input of `source`, or that input for rows.
+    pub fn overlaps(&self, source: &Source) -> bool {
+        let ours = self.root.join(&self.rest.0).as_folder();
+        let is_excluded =
+            |file: &str| ours.join(file).relative_to(&source.root).is_some_and(|key| source.excludes(key));
+        let theirs = source.root.join(&source.rest.0);
+        ours.bucket() == theirs.bucket()
+            && may_coincide(&segments(ours.key()), &segments(theirs.key()))
+            && !(is_excluded("a.parquet") && is_excluded("k=v/a.parquet"))
+    }
+
+    /// Whether a table of one target could lie inside a table of the other.
+    pub fn nests_with(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.root.join(&self.rest.0), other.root.join(&other.rest.0));
+        let (our_path, their_path) = (segments(ours.key()), segments(theirs.key()));
+        ours.bucket() == theirs.bucket() && our_path.len() != their_path.len() && may_coincide(&our_path, &their_path)
+    }
+}
+
+enum Segment<'a> {
+    Fixed(&'a str),
+    /// Has a capture after this text.
+    Starting(&'a str),
+}
+
+impl Segment<'_> {
+    fn may_equal(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Fixed(a), Self::Fixed(b)) => a == b,
+            (Self::Fixed(whole), Self::Starting(start)) | (Self::Starting(start), Self::Fixed(whole)) => {
+                whole.starts_with(start)
+            }
+            (Self::Starting(a), Self::Starting(b)) => a.starts_with(b) || b.starts_with(a),
+        }
+    }
+}
+
+fn segments(path: &str) -> Vec<Segment<'_>> {
+    let segment = |name: &'_ str| Template(name.to_owned()).literal_start().len();
+    path.split_terminator('/')
+        .map(|name| match segment(name) {
+            whole if whole == name.len() => Segment::Fixed(name),
+            start => Segment::Starting(&name[..start]),
+        })
+        .collect()
+}
+
+/// Whether one path could be the other, or a folder above it.
+fn may_coincide(a: &[Segment], b: &[Segment]) -> bool {
+    a.iter().zip(b).all(|(a, b)| a.may_equal(b))
+}

@@ -1,0 +1,19 @@
+//! What every job is written against: locations, config, errors, storage and the catalog.
+pub mod catalog;
+mod clock;
+pub mod config;
+mod error;
+pub mod hive;
+mod lease;
+mod location;
+mod notice;
+mod services;
+pub mod state;
+pub mod store;
+
+pub use clock::{Clock, SystemClock};
+pub use error::{Error, Kind, Result, blocking};
+pub use lease::Lease;
+pub use location::Location;
+pub use notice::Notice;
+pub use services::Services;

@@ -1,0 +1,24 @@
+use crate::store::{Store, Version};
+use crate::{Location, Result};
+
+/// An event's word that an object was created. It is only a hint: jobs read the present state.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub location: Location,
+    /// The key as the event spelled it, where it is not known whether that was encoded.
+    pub literal: Option<Location>,
+    pub size: u64,
+    pub version: Option<Version>,
+}
+
+impl Notice {
+    /// The objects that this may be about. An ambiguous key costs one request.
+    pub async fn locations(&self, store: &dyn Store) -> Result<Vec<Location>> {
+        let Some(literal) = &self.literal else { return Ok(vec![self.location.clone()]) };
+        Ok(match store.head(&self.location).await? {
+            None => vec![literal.clone()],
+            Some(decoded) if Some(&decoded.version) == self.version.as_ref() => vec![decoded.location],
+            Some(decoded) => vec![decoded.location, literal.clone()],
+        })
+    }
+}

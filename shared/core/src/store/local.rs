@@ -1,0 +1,161 @@
+use std::fs::{self, File, Metadata, Permissions};
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use tempfile::NamedTempFile;
+use walkdir::WalkDir;
+
+use super::{Body, Condition, Entry, Object, Opened, Store, Version};
+use crate::{Error, Location, Result, blocking};
+
+/// Files on local disk. A write shows whole or not at all, also between processes; it is not synced to the device.
+pub struct LocalStore;
+
+async fn on_path<T: Send + 'static>(
+    at: &Location,
+    work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+) -> Result<T> {
+    let at = at.clone();
+    blocking(move || work(Path::new(at.key())).map_err(|error| Error::from(error).context(&at))).await
+}
+
+fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// The change time catches a copy that keeps size and modification time.
+fn version_of(file: &Metadata) -> Version {
+    let (size, inode) = (file.len(), file.ino());
+    Version(format!("{size}-{inode}-{}.{}-{}.{}", file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()))
+}
+
+fn entry(location: Location, file: &Metadata) -> Entry {
+    Entry { location, size: file.len(), version: version_of(file) }
+}
+
+fn open_file(path: &Path) -> io::Result<Option<(File, Metadata)>> {
+    let Some(file) = if_found(File::open(path))? else { return Ok(None) };
+    let metadata = file.metadata()?;
+    Ok(metadata.is_file().then_some((file, metadata)))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new("/"))
+}
+
+/// The leading dot hides it from engines.
+fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
+    fs::create_dir_all(folder_of(path))?;
+    tempfile::Builder::new()
+        .prefix(".lakereflex-")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder_of(path))
+}
+
+fn put_if(path: &Path, body: &[u8], when: &Condition) -> io::Result<Option<Version>> {
+    let mut temporary = temporary_beside(path)?;
+    temporary.write_all(body)?;
+    // The kernel's own stamp is too coarse to tell two quick writes apart.
+    temporary.as_file().set_modified(SystemTime::now())?;
+    let folder = File::open(folder_of(path))?;
+    folder.lock()?;
+    let present = if_found(fs::metadata(path))?.map(|file| version_of(&file));
+    let holds = match when {
+        Condition::Absent => present.is_none(),
+        Condition::Matches(version) => present.as_ref() == Some(version),
+    };
+    if !holds {
+        return Ok(None);
+    }
+    Ok(Some(version_of(&temporary.persist(path)?.metadata()?)))
+}
+
+fn write_pieces(mut file: &File, pieces: &[Bytes]) -> io::Result<()> {
+    let mut slices: Vec<_> = pieces.iter().filter(|piece| !piece.is_empty()).map(|piece| IoSlice::new(piece)).collect();
+    let mut rest = &mut slices[..];
+    while !rest.is_empty() {
+        match file.write_vectored(rest)? {
+            0 => return Err(ErrorKind::WriteZero.into()),
+            written => IoSlice::advance_slices(&mut rest, written),
+        }
+    }
+    Ok(())
+}
+
+fn walk(folder: &Path) -> io::Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for found in WalkDir::new(folder).min_depth(1).follow_links(true) {
+        let found = found.and_then(|found| Ok((found.metadata()?, found.into_path())));
+        match found {
+            // A link to a folder above holds nothing that the walk does not reach anyway.
+            Err(error) if error.loop_ancestor().is_some() => {}
+            found => {
+                if let Some((file, path)) = if_found(found.map_err(io::Error::from))?.filter(|(file, _)| file.is_file())
+                {
+                    entries.push(entry(Location::local(&path).map_err(io::Error::other)?, &file));
+                }
+            }
+        }
+    }
+    entries.sort_unstable_by(|a, b| a.location.cmp(&b.location));
+    Ok(entries)
+}
+
+#[async_trait]
+impl Store for LocalStore {
+    async fn get(&self, at: &Location) -> Result<Option<(Bytes, Version)>> {
+        on_path(at, |path| {
+            let Some((mut file, metadata)) = open_file(path)? else { return Ok(None) };
+            let mut body = Vec::new();
+            file.read_to_end(&mut body)?;
+            Ok(Some((body.into(), version_of(&metadata))))
+        })
+        .await
+    }
+
+    async fn open(&self, at: &Location, known: Option<&Version>) -> Result<Opened> {
+        let Some((file, metadata)) = on_path(at, open_file).await? else { return Ok(Opened::Missing) };
+        let version = version_of(&metadata);
+        if known == Some(&version) {
+            return Ok(Opened::Unchanged);
+        }
+        Ok(Opened::Object(Object { size: metadata.len(), version, reader: Box::new(file) }))
+    }
+
+    async fn head(&self, at: &Location) -> Result<Option<Entry>> {
+        let file = on_path(at, |path| if_found(fs::metadata(path))).await?;
+        Ok(file.filter(Metadata::is_file).map(|file| entry(at.clone(), &file)))
+    }
+
+    fn list<'a>(&'a self, folder: &'a Location) -> BoxStream<'a, Result<Entry>> {
+        stream::once(on_path(folder, walk)).map_ok(|entries| stream::iter(entries).map(Ok)).try_flatten().boxed()
+    }
+
+    async fn put(&self, at: &Location, body: Bytes, when: Condition) -> Result<Option<Version>> {
+        on_path(at, move |path| put_if(path, &body, &when)).await
+    }
+
+    async fn upload(&self, at: &Location, mut body: Body) -> Result<()> {
+        let mut temporary = on_path(at, temporary_beside).await?;
+        while let Some(pieces) = body.try_next().await? {
+            temporary = on_path(at, move |_| write_pieces(temporary.as_file(), &pieces).map(|()| temporary)).await?;
+        }
+        on_path(at, |path| match temporary.persist_noclobber(path) {
+            Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error),
+            _ => Ok(()),
+        })
+        .await
+    }
+
+    async fn delete(&self, at: &Location) -> Result<()> {
+        on_path(at, |path| if_found(fs::remove_file(path)).map(drop)).await
+    }
+}

@@ -1,0 +1,112 @@
+//! Object storage. Every implementation passes the suite in `shared/aws/tests/contract.rs`.
+mod local;
+mod memory;
+
+use std::io::Read;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::stream::BoxStream;
+pub use local::LocalStore;
+pub use memory::MemoryStore;
+use serde::{Deserialize, Serialize};
+
+use crate::{Location, Result};
+
+/// Changes whenever an object's content does: on S3, the ETag.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Version(pub String);
+
+#[derive(Clone, Debug)]
+pub enum Condition {
+    Absent,
+    Matches(Version),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub location: Location,
+    pub size: u64,
+    pub version: Version,
+}
+
+pub struct Object {
+    pub size: u64,
+    pub version: Version,
+    /// Blocks, so it must be read off the async threads.
+    pub reader: Box<dyn Read + Send>,
+}
+
+pub enum Opened {
+    Missing,
+    Unchanged,
+    Object(Object),
+}
+
+/// The bytes of an upload, in runs of any size, made as they are needed.
+pub type Body = BoxStream<'static, Result<Vec<Bytes>>>;
+
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// A small object, whole.
+    async fn get(&self, at: &Location) -> Result<Option<(Bytes, Version)>>;
+
+    /// An object of any size, unless it still has the version `known`.
+    async fn open(&self, at: &Location, known: Option<&Version>) -> Result<Opened>;
+
+    async fn head(&self, at: &Location) -> Result<Option<Entry>>;
+
+    /// Every object under a folder, at any depth, in key order.
+    fn list<'a>(&'a self, folder: &'a Location) -> BoxStream<'a, Result<Entry>>;
+
+    /// Writes atomically, or gives `None` if `when` does not hold. After an `Err` the write may have landed.
+    async fn put(&self, at: &Location, body: Bytes, when: Condition) -> Result<Option<Version>>;
+
+    /// Creates an object of any size atomically. One that is already there stays as it is.
+    async fn upload(&self, at: &Location, body: Body) -> Result<()>;
+
+    /// Succeeds also when there is nothing to delete.
+    async fn delete(&self, at: &Location) -> Result<()>;
+}
+
+/// Sends each call to local disk or to S3, by its location.
+pub struct Routed<S> {
+    pub s3: S,
+}
+
+impl<S: Store> Routed<S> {
+    fn pick(&self, at: &Location) -> &dyn Store {
+        if at.bucket().is_some() { &self.s3 } else { &LocalStore }
+    }
+}
+
+#[async_trait]
+impl<S: Store> Store for Routed<S> {
+    async fn get(&self, at: &Location) -> Result<Option<(Bytes, Version)>> {
+        self.pick(at).get(at).await
+    }
+
+    async fn open(&self, at: &Location, known: Option<&Version>) -> Result<Opened> {
+        self.pick(at).open(at, known).await
+    }
+
+    async fn head(&self, at: &Location) -> Result<Option<Entry>> {
+        self.pick(at).head(at).await
+    }
+
+    fn list<'a>(&'a self, folder: &'a Location) -> BoxStream<'a, Result<Entry>> {
+        self.pick(folder).list(folder)
+    }
+
+    async fn put(&self, at: &Location, body: Bytes, when: Condition) -> Result<Option<Version>> {
+        self.pick(at).put(at, body, when).await
+    }
+
+    async fn upload(&self, at: &Location, body: Body) -> Result<()> {
+        self.pick(at).upload(at, body).await
+    }
+
+    async fn delete(&self, at: &Location) -> Result<()> {
+        self.pick(at).delete(at).await
+    }
+}

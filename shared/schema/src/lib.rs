@@ -1,0 +1,21 @@
+//! What JSON records were seen to hold, and the columns that this becomes. No I/O.
+mod column;
+mod grow;
+mod maps;
+pub mod names;
+mod observed;
+mod partition;
+
+pub use column::{Column, Kind, Nest, Origin, RESCUED_COLUMN, SOURCE_COLUMN};
+pub use grow::grow;
+pub use maps::Maps;
+pub use observed::{Observed, ObservedList, ObservedObject};
+pub use partition::{RowKey, TimeUnit};
+
+/// Levels of a record that get columns. Lists in lists take three Parquet levels each, and readers stop at 100.
+pub const MAX_COLUMN_DEPTH: usize = 30;
+/// Distinct paths in one run, once objects with ids for keys have become maps.
+pub const MAX_PATHS: usize = 50_000;
+/// Keys of one object that are told apart while reading. An object with more is sure to become a map.
+pub const MAX_OBSERVED_KEYS: usize = 4_000;
+pub const MAX_PARTITION_KEYS: usize = 10;

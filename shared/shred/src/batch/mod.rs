@@ -1,0 +1,159 @@
+//! Records taken apart: a tree with one node for each path, and under it one column for each type seen there.
+//!
+//! A node lists the positions at which it has a value. The root's positions are the records, a field's are
+//! the instances of its object, and an element's count the elements of all instances of its list. So an
+//! absent field costs nothing, and a late one changes no other.
+mod object;
+mod rows;
+mod scatter;
+mod values;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use lakereflex_schema::{Maps, Observed, ObservedList, ObservedObject};
+pub use object::Object;
+pub use rows::Rows;
+use serde::{Deserialize, Serialize};
+pub use values::{Strings, Values};
+
+use crate::encode::Sealed;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Batch {
+    pub rows: u32,
+    pub root: Slot,
+}
+
+/// Everything at one path.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Slot {
+    pub strings: Option<Box<Leaf<Strings>>>,
+    pub integers: Option<Box<Leaf<Vec<i64>>>>,
+    pub doubles: Option<Box<Leaf<Vec<f64>>>>,
+    pub booleans: Option<Box<Leaf<Vec<bool>>>>,
+    pub object: Option<Box<Object>>,
+    pub list: Option<Box<List>>,
+    /// The text of values that the typed columns hold only roughly, or not at all.
+    pub exact: Option<Box<Leaf<Strings>>>,
+    /// Only counted: a null is written as the absence of every type.
+    #[serde(skip)]
+    pub nulls: Rows,
+    #[serde(skip)]
+    pub maps: Option<Arc<Maps>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Leaf<V> {
+    pub rows: Rows,
+    pub values: V,
+    /// Stands in for `rows` and `values` once they are encoded.
+    pub sealed: Option<Box<Sealed>>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct List {
+    pub rows: Rows,
+    pub items: Items,
+}
+
+/// The elements of a path's lists, or the entries of its maps.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Items {
+    /// For each list or object, the position after its last item.
+    pub ends: Vec<u32>,
+    /// Empty for lists.
+    pub keys: Strings,
+    pub values: Slot,
+}
+
+impl Items {
+    #[inline]
+    pub fn len(&self) -> u32 {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    #[inline]
+    pub fn range(&self, owner: usize) -> Range<usize> {
+        owner.checked_sub(1).map_or(0, |previous| self.ends[previous] as usize)..self.ends[owner] as usize
+    }
+
+    fn keep_owners(&mut self, owners: usize) {
+        self.ends.truncate(owners);
+        self.keys.truncate(self.len() as usize);
+        self.values.cut_at(self.len());
+    }
+}
+
+fn cut_leaf<V: Values>(leaf: &mut Option<Box<Leaf<V>>>, end: u32) {
+    leaf.take_if(|leaf| {
+        leaf.rows.cut_at(end);
+        leaf.values.truncate(leaf.rows.len());
+        leaf.rows.is_empty()
+    });
+}
+
+fn count<V>(leaf: &Option<Box<Leaf<V>>>) -> u64 {
+    leaf.as_ref().map_or(0, |leaf| leaf.rows.len() as u64)
+}
+
+impl Slot {
+    pub fn following(maps: Option<&Arc<Maps>>) -> Self {
+        Self { maps: maps.cloned(), ..Self::default() }
+    }
+
+    /// Takes back everything from position `end` on, and leaves no trace of paths and types seen only there.
+    pub fn cut_at(&mut self, end: u32) {
+        self.nulls.cut_at(end);
+        cut_leaf(&mut self.strings, end);
+        cut_leaf(&mut self.integers, end);
+        cut_leaf(&mut self.doubles, end);
+        cut_leaf(&mut self.booleans, end);
+        cut_leaf(&mut self.exact, end);
+        self.list.take_if(|list| {
+            if list.rows.cut_at(end) {
+                list.items.keep_owners(list.rows.len());
+            }
+            list.rows.is_empty()
+        });
+        self.object.take_if(|object| {
+            object.cut_at(end);
+            object.rows.is_empty()
+        });
+    }
+
+    /// The positions of each type that is present.
+    fn variants(&self) -> impl Iterator<Item = &Rows> {
+        let texts = [&self.strings, &self.exact].into_iter().flatten().map(|leaf| &leaf.rows);
+        texts
+            .chain(self.integers.iter().map(|leaf| &leaf.rows))
+            .chain(self.doubles.iter().map(|leaf| &leaf.rows))
+            .chain(self.booleans.iter().map(|leaf| &leaf.rows))
+            .chain(self.object.iter().map(|object| &object.rows))
+            .chain(self.list.iter().map(|list| &list.rows))
+    }
+
+    fn is_empty(&self) -> bool {
+        self.nulls.is_empty() && self.variants().next().is_none()
+    }
+
+    /// The partial schema of a batch that is not sealed yet.
+    pub fn observe(&self) -> Observed {
+        let object = |object: &Object| ObservedObject {
+            count: object.rows.len() as u64,
+            fields: object.fields.iter().map(|field| (field.key.to_string(), field.slot.observe())).collect(),
+            entries: object.entries.as_ref().map(|entries| entries.values.observe()),
+        };
+        let list = |list: &List| ObservedList { count: list.rows.len() as u64, element: list.items.values.observe() };
+        Observed {
+            nulls: self.nulls.len() as u64,
+            booleans: count(&self.booleans),
+            integers: count(&self.integers),
+            doubles: count(&self.doubles),
+            strings: count(&self.strings),
+            exact: count(&self.exact),
+            object: self.object.as_deref().map(object).map(Box::new),
+            list: self.list.as_deref().map(list).map(Box::new),
+        }
+    }
+}

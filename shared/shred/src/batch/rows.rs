@@ -1,0 +1,50 @@
+use serde::{Deserialize, Serialize};
+
+/// Rising positions. The run from zero, which is all of them for a field that every record has, takes no memory.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Rows {
+    dense: u32,
+    rest: Vec<u32>,
+}
+
+impl Rows {
+    pub fn all(count: usize) -> Self {
+        Self { dense: count as u32, rest: Vec::new() }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, position: u32) {
+        if position == self.dense {
+            self.dense += 1;
+        } else {
+            self.rest.push(position);
+        }
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.dense as usize + self.rest.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn get(&self, index: usize) -> u32 {
+        index.checked_sub(self.dense as usize).map_or(index as u32, |index| self.rest[index])
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = usize> {
+        (0..self.dense).chain(self.rest.iter().copied()).map(|position| position as usize)
+    }
+
+    /// Drops the positions from `end` on, and says whether there were any.
+    pub fn cut_at(&mut self, end: u32) -> bool {
+        let before = self.len();
+        while self.rest.last().is_some_and(|&last| last >= end) {
+            self.rest.pop();
+        }
+        self.dense = self.dense.min(end);
+        self.len() < before
+    }
+}

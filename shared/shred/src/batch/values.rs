@@ -1,0 +1,92 @@
+use serde::{Deserialize, Serialize};
+
+pub trait Values: Default + Clone {
+    fn truncate(&mut self, len: usize);
+    fn push_from(&mut self, other: &Self, index: usize);
+}
+
+impl<T: Copy> Values for Vec<T> {
+    fn truncate(&mut self, len: usize) {
+        self.truncate(len);
+    }
+
+    #[inline]
+    fn push_from(&mut self, other: &Self, index: usize) {
+        self.push(other[index]);
+    }
+}
+
+/// Strings in Parquet's plain encoding, each after its four-byte length, so that a page needs no second layout.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Strings {
+    #[serde(with = "serde_bytes")]
+    plain: Vec<u8>,
+    ends: Vec<u32>,
+}
+
+impl Strings {
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn plain(&self) -> &[u8] {
+        &self.plain
+    }
+
+    #[inline]
+    fn start(&self, index: usize) -> usize {
+        index.checked_sub(1).map_or(0, |previous| self.ends[previous] as usize)
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> &[u8] {
+        &self.plain[self.start(index) + 4..self.ends[index] as usize]
+    }
+
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        let mut start = 0;
+        self.ends.iter().map(move |&end| &self.plain[std::mem::replace(&mut start, end as usize) + 4..end as usize])
+    }
+
+    pub fn push(&mut self, text: &[u8]) {
+        self.plain.extend_from_slice(&(text.len() as u32).to_le_bytes());
+        self.plain.extend_from_slice(text);
+        self.ends.push(self.plain.len() as u32);
+    }
+
+    /// Lets `write` append one string in place. If it fails, nothing is added.
+    #[inline(always)]
+    pub fn push_with<T, E>(&mut self, write: impl FnOnce(&mut Vec<u8>) -> Result<T, E>) -> Result<T, E> {
+        let start = self.plain.len();
+        self.plain.extend_from_slice(&[0; 4]);
+        let written = write(&mut self.plain).inspect_err(|_| self.plain.truncate(start))?;
+        let end = self.plain.len();
+        self.plain[start..start + 4].copy_from_slice(&((end - start - 4) as u32).to_le_bytes());
+        self.ends.push(end as u32);
+        Ok(written)
+    }
+}
+
+impl Values for Strings {
+    fn truncate(&mut self, len: usize) {
+        if len < self.len() {
+            self.plain.truncate(self.start(len));
+            self.ends.truncate(len);
+        }
+    }
+
+    #[inline]
+    fn push_from(&mut self, other: &Self, index: usize) {
+        self.plain.extend_from_slice(&other.plain[other.start(index)..other.ends[index] as usize]);
+        self.ends.push(self.plain.len() as u32);
+    }
+}
+
+impl<T: AsRef<[u8]>> FromIterator<T> for Strings {
+    fn from_iter<I: IntoIterator<Item = T>>(texts: I) -> Self {
+        let mut strings = Self::default();
+        texts.into_iter().for_each(|text| strings.push(text.as_ref()));
+        strings
+    }
+}

@@ -1,0 +1,89 @@
+use std::io::{ErrorKind, Read};
+
+use lakereflex_core::Result;
+
+use super::decode::Reader;
+use crate::json::{Framing, PADDING, Text, guess_boundary};
+
+/// One stretch of the input, at the start of the buffer that was lent for it.
+pub struct Chunk {
+    pub index: usize,
+    pub len: usize,
+    pub is_last: bool,
+    /// The parser's likely state at the start. `None` if the chunk starts at no likely boundary.
+    pub framing: Option<Framing>,
+}
+
+/// Cuts a stream into chunks that most likely begin and end between records.
+pub struct Chunks {
+    input: Reader,
+    size: usize,
+    /// How much buffer to start with, so that a small object takes little.
+    first_size: usize,
+    leftover: Vec<u8>,
+    index: usize,
+    document: Framing,
+    was_cut_well: bool,
+    is_done: bool,
+}
+
+impl Chunks {
+    pub fn new(input: Reader, size: usize, expected: usize) -> Self {
+        let first_size = expected.saturating_add(1).min(size);
+        Self {
+            input,
+            size,
+            first_size,
+            leftover: Vec::new(),
+            index: 0,
+            document: Framing::Values,
+            was_cut_well: true,
+            is_done: false,
+        }
+    }
+
+    pub fn next(&mut self, buffer: &mut Vec<u8>) -> Result<Option<Chunk>> {
+        if self.is_done {
+            return Ok(None);
+        }
+        let filled = self.fill(buffer).inspect_err(|_| self.is_done = true)?;
+        let text = Text::pad(buffer, filled, self.is_done);
+        let index = self.index;
+        self.index += 1;
+        let framing = if index == 0 {
+            self.document = Framing::detect(text);
+            Some(self.document)
+        } else {
+            self.was_cut_well.then(|| self.document.midway())
+        };
+        let cut = if self.is_done { None } else { guess_boundary(text, self.document) };
+        self.was_cut_well = cut.is_some();
+        let len = cut.unwrap_or(filled);
+        self.leftover.extend_from_slice(&buffer[len..filled]);
+        Ok(Some(Chunk { index, len, is_last: self.is_done, framing }))
+    }
+
+    fn fill(&mut self, buffer: &mut Vec<u8>) -> Result<usize> {
+        let mut filled = self.leftover.len();
+        let wanted = self.size.max(filled * 2);
+        let first_size = if self.index == 0 { self.first_size } else { wanted };
+        if buffer.len() < first_size + PADDING {
+            *buffer = vec![0; first_size + PADDING];
+        }
+        buffer[..filled].copy_from_slice(&self.leftover);
+        self.leftover.clear();
+        while filled < wanted && !self.is_done {
+            if filled + PADDING == buffer.len() {
+                buffer.resize(wanted.min(filled * 4) + PADDING, 0);
+            }
+            let end = wanted.min(buffer.len() - PADDING);
+            match self.input.read(&mut buffer[filled..end]) {
+                Ok(0) => self.is_done = true,
+                Ok(count) => filled += count,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(filled)
+    }
+}

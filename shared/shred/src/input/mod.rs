@@ -1,0 +1,7 @@
+//! An object's bytes as UTF-8 text, in chunks.
+mod chunks;
+mod decode;
+mod snappy;
+
+pub use chunks::{Chunk, Chunks};
+pub use decode::decode;

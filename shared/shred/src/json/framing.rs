@@ -1,0 +1,147 @@
+//! Finds the records in a text: one a line, run together, pretty-printed, or the elements of arrays.
+use std::ops::Range;
+use std::sync::Arc;
+
+use lakereflex_schema::Maps;
+
+use super::recover::end_of_broken;
+use super::shredder::Shredder;
+use super::skip::skip_value;
+use super::{Fault, Reason, Step, Text, before_blanks, is_space, last_token_byte, skip_blanks, skip_space};
+use crate::batch::{Batch, Slot};
+
+/// Where the parser stands between two records.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Framing {
+    /// Each top-level value is a record.
+    Values,
+    /// The elements of top-level arrays are the records.
+    BetweenArrays,
+    InArray,
+}
+
+impl Framing {
+    /// From the start of the input. A text that opens with an array is that array's elements, unless
+    /// more follows it and it holds no objects: then it is JSON Lines whose records are arrays.
+    pub fn detect(text: Text) -> Self {
+        let bytes = text.bytes;
+        let start = skip_filler(bytes, 0);
+        if bytes[start] != b'[' {
+            return Self::Values;
+        }
+        let first = skip_space(bytes, start + 1);
+        let is_document = match bytes[first] {
+            b'{' => true,
+            b']' if bytes[skip_filler(bytes, first + 1)] == b'[' => {
+                let more = text.content()[first..].iter().find(|&&byte| !is_space(byte) && !b"[]".contains(&byte));
+                more.is_none_or(|&byte| byte == b'{')
+            }
+            _ => match skip_value(bytes, start, 0) {
+                Ok(end) => skip_filler(bytes, end) >= text.len(),
+                // A log line such as `[INFO] ready` or `[2027-01-04] ready` has no first element.
+                Err(fault) => {
+                    let first_end = skip_value(bytes, first, 1);
+                    fault.at >= text.len() || first_end.is_ok_and(|end| bytes[skip_space(bytes, end)] == b',')
+                }
+            },
+        };
+        if is_document { Self::BetweenArrays } else { Self::Values }
+    }
+
+    /// Where the parser most likely stands in the middle of such a text.
+    pub fn midway(self) -> Self {
+        if self == Self::Values { self } else { Self::InArray }
+    }
+}
+
+pub struct Reject {
+    pub range: Range<usize>,
+    fault: Fault,
+}
+
+impl Reject {
+    pub fn reason(&self) -> String {
+        match self.fault.reason {
+            reason @ Reason::UnclosedArray => reason.describe(),
+            _ if self.fault.at >= self.range.end => Reason::Cut.describe(),
+            reason => format!("{}, {} bytes in", reason.describe(), self.fault.at - self.range.start),
+        }
+    }
+}
+
+pub struct Parsed {
+    pub batch: Batch,
+    pub rejects: Vec<Reject>,
+    /// The text from here on needs more input before anything can be said of it.
+    pub consumed: usize,
+    pub framing: Framing,
+    pub longest_record: Range<usize>,
+    pub has_overflowed: bool,
+}
+
+/// Also skips what joined files and record sequences (RFC 7464) have between records.
+fn skip_filler(text: &[u8], mut at: usize) -> usize {
+    loop {
+        at = skip_space(text, at);
+        match text[at] {
+            0x1e => at += 1,
+            0xef if text[at..].starts_with("\u{feff}".as_bytes()) => at += 3,
+            _ => return at,
+        }
+    }
+}
+
+/// A bare number or word is a record only where it stands alone, or `404 not found` would yield one.
+fn check_scalar_end(text: Text, framing: Framing, end: usize) -> Step<()> {
+    let (next, followers): (_, &[u8]) = match framing {
+        Framing::InArray => (skip_space(text.bytes, end), b",]"),
+        _ => (skip_blanks(text.bytes, end), b"\r\n"),
+    };
+    let ends_input = next == text.len() && text.is_last && framing != Framing::InArray;
+    if ends_input || followers.contains(&text.bytes[next]) { Ok(()) } else { Err(Reason::TextAfterValue.at(next)) }
+}
+
+/// Reads as many records as the text holds whole, starting in the state `framing`.
+pub fn parse(text: Text, mut framing: Framing, maps: &Arc<Maps>) -> Parsed {
+    let bytes = text.bytes;
+    let mut shredder = Shredder::new(bytes);
+    let mut batch = Batch { rows: 0, root: Slot::following(Some(maps)) };
+    let (mut rejects, mut longest_record, mut at) = (Vec::<Reject>::new(), 0..0, 0);
+    let consumed = loop {
+        let start = skip_filler(bytes, at);
+        if start >= text.len() {
+            break text.len();
+        }
+        at = start + 1;
+        match (bytes[start], framing) {
+            (b'[', Framing::BetweenArrays) => framing = Framing::InArray,
+            (b']', Framing::InArray) => framing = Framing::BetweenArrays,
+            (b',', Framing::InArray) => {}
+            (b',', _) if matches!(last_token_byte(bytes, start), None | Some(b'}' | b']')) => {}
+            (first, _) => {
+                let is_container = matches!(first, b'{' | b'[');
+                let ends_well = |end| if is_container { Ok(()) } else { check_scalar_end(text, framing, end) };
+                match shredder.record(&mut batch.root, batch.rows, start, ends_well) {
+                    Ok(end) => {
+                        at = end;
+                        batch.rows += 1;
+                    }
+                    Err(fault) => {
+                        let end = if text.may_go_on(fault) { None } else { end_of_broken(text, start, framing) };
+                        let Some(end) = end else { break before_blanks(bytes, start) };
+                        at = end;
+                        rejects.push(Reject { range: start..start + bytes[start..end].trim_ascii_end().len(), fault });
+                    }
+                }
+                if at - start > longest_record.len() {
+                    longest_record = start..at;
+                }
+            }
+        }
+    };
+    let ends_broken = rejects.last().is_some_and(|last| skip_space(bytes, last.range.end) >= text.len());
+    if text.is_last && framing == Framing::InArray && !ends_broken {
+        rejects.push(Reject { range: consumed..consumed, fault: Reason::UnclosedArray.at(consumed) });
+    }
+    Parsed { batch, rejects, consumed, framing, longest_record, has_overflowed: shredder.has_overflowed }
+}

@@ -1,0 +1,308 @@
+//! Parses a record straight into the columns of a batch, with no tree in between.
+use std::collections::HashSet;
+
+use lakereflex_schema::{MAX_COLUMN_DEPTH, MAX_OBSERVED_KEYS, MAX_PATHS};
+
+use super::number::{self, Number};
+use super::skip::skip_value;
+use super::{Reason, Step, after_colon, block, literal, skip_space, string};
+use crate::batch::{Items, Leaf, List, Object, Slot};
+
+/// A key as the input writes it, from its opening quote through its colon, ready for two masked comparisons.
+#[derive(Debug, Default)]
+pub struct Spelling {
+    bytes: [u128; 2],
+    masks: [u128; 2],
+    /// Zero if the key is too long to be predicted.
+    len: usize,
+}
+
+impl Spelling {
+    fn new(written: &[u8]) -> Self {
+        let (mut bytes, mut mask) = ([0; 32], [0; 32]);
+        let Some(start) = bytes.get_mut(..written.len()) else { return Self::default() };
+        start.copy_from_slice(written);
+        mask[..written.len()].fill(0xff);
+        Self { bytes: Self::halves(&bytes), masks: Self::halves(&mask), len: written.len() }
+    }
+
+    #[inline(always)]
+    fn halves(bytes: &[u8; 32]) -> [u128; 2] {
+        [u128::from_le_bytes(block(bytes, 0)), u128::from_le_bytes(block(bytes, 16))]
+    }
+
+    #[inline(always)]
+    fn is_at(&self, text: &[u8], at: usize) -> bool {
+        let [low, high] = Self::halves(&block(text, at));
+        (low & self.masks[0] == self.bytes[0]) & (high & self.masks[1] == self.bytes[1]) & (self.len > 0)
+    }
+}
+
+/// What a key that was not predicted turned out to be.
+enum Member {
+    Field(usize),
+    /// Its key has been added to the object's entries.
+    Entry,
+    Unread,
+}
+
+pub struct Shredder<'a> {
+    text: &'a [u8],
+    paths: usize,
+    /// Values went unread for want of room for their paths, so the batch serves only to find maps.
+    pub has_overflowed: bool,
+}
+
+#[inline(always)]
+fn push<T>(leaf: &mut Option<Box<Leaf<Vec<T>>>>, position: u32, value: T) {
+    let leaf = leaf.get_or_insert_default();
+    leaf.rows.push(position);
+    leaf.values.push(value);
+}
+
+impl<'a> Shredder<'a> {
+    pub fn new(text: &'a [u8]) -> Self {
+        Self { text, paths: 0, has_overflowed: false }
+    }
+
+    /// Adds the record at `start` as `row`, if it is valid and `ends_well` takes its end. Otherwise it adds nothing.
+    pub fn record(
+        &mut self,
+        root: &mut Slot,
+        row: u32,
+        start: usize,
+        ends_well: impl FnOnce(usize) -> Step<()>,
+    ) -> Step {
+        let (paths, has_overflowed) = (self.paths, self.has_overflowed);
+        let shredded = self.value(root, row, start, 0).and_then(|end| {
+            ends_well(end)?;
+            simdutf8::compat::from_utf8(&self.text[start..end])
+                .map_err(|bad| Reason::Utf8.at(start + bad.valid_up_to()))?;
+            Ok(end)
+        });
+        match shredded {
+            // A row with no values reads back as `{}`.
+            Ok(end) if self.text[start] == b'n' => self.keep_exact(root, row, start, end),
+            Ok(_) => {}
+            Err(_) => {
+                root.cut_at(row);
+                (self.paths, self.has_overflowed) = (paths, has_overflowed);
+            }
+        }
+        shredded
+    }
+
+    #[inline(always)]
+    fn value(&mut self, slot: &mut Slot, position: u32, start: usize, depth: usize) -> Step {
+        let text = self.text;
+        match text[start] {
+            b'"' => {
+                let leaf = slot.strings.get_or_insert_default();
+                let string = leaf.values.push_with(|out| string::unescape(text, start, out))?;
+                leaf.rows.push(position);
+                if string.is_lossy {
+                    self.keep_exact(slot, position, start, string.end);
+                }
+                Ok(string.end)
+            }
+            b'{' => self.object(slot, position, start, depth),
+            b'[' => self.list(slot, position, start, depth),
+            b't' | b'f' => {
+                let word = block::<5>(text, start);
+                let is_true = word[..4] == *b"true";
+                if !(is_true | (word == *b"false")) {
+                    return Err(Reason::ExpectedValue.at(start));
+                }
+                push(&mut slot.booleans, position, is_true);
+                Ok(start + 5 - usize::from(is_true))
+            }
+            b'n' => {
+                slot.nulls.push(position);
+                literal(text, start, b"null")
+            }
+            _ => {
+                let (number, end) = number::parse(text, start)?;
+                match number {
+                    Number::Integer(value) => push(&mut slot.integers, position, value),
+                    Number::Double(value) => push(&mut slot.doubles, position, value),
+                    Number::Rounded(value) => {
+                        push(&mut slot.doubles, position, value);
+                        self.keep_exact(slot, position, start, end);
+                    }
+                    Number::OutOfRange => self.keep_exact(slot, position, start, end),
+                }
+                Ok(end)
+            }
+        }
+    }
+
+    #[cold]
+    fn keep_exact(&self, slot: &mut Slot, position: u32, start: usize, end: usize) {
+        let leaf = slot.exact.get_or_insert_default();
+        leaf.rows.push(position);
+        leaf.values.push(&self.text[start..end]);
+    }
+
+    /// Whether there is room for one more path.
+    fn add_path(&mut self) -> bool {
+        self.paths += 1;
+        self.has_overflowed |= self.paths > MAX_PATHS;
+        self.paths <= MAX_PATHS
+    }
+
+    #[cold]
+    fn without_columns(&self, slot: &mut Slot, position: u32, start: usize, depth: usize) -> Step {
+        skip_value(self.text, start, depth).inspect(|&end| self.keep_exact(slot, position, start, end))
+    }
+
+    #[inline(never)]
+    fn list(&mut self, slot: &mut Slot, position: u32, start: usize, depth: usize) -> Step {
+        let text = self.text;
+        if depth >= MAX_COLUMN_DEPTH || slot.list.is_none() && !self.add_path() {
+            return self.without_columns(slot, position, start, depth);
+        }
+        let list = slot.list.get_or_insert_with(|| {
+            let values = Slot::following(slot.maps.as_ref().and_then(|maps| maps.element.as_ref()));
+            Box::new(List { items: Items { values, ..Items::default() }, ..List::default() })
+        });
+        list.rows.push(position);
+        let mut element = list.items.len();
+        let mut at = skip_space(text, start + 1);
+        if text[at] != b']' {
+            loop {
+                at = skip_space(text, self.value(&mut list.items.values, element, at, depth + 1)?);
+                element += 1;
+                match text[at] {
+                    b',' => at = skip_space(text, at + 1),
+                    b']' => break,
+                    _ => return Err(Reason::ExpectedComma.at(at)),
+                }
+            }
+        }
+        list.items.ends.push(element);
+        Ok(at + 1)
+    }
+
+    #[inline(never)]
+    fn object(&mut self, slot: &mut Slot, position: u32, start: usize, depth: usize) -> Step {
+        let text = self.text;
+        if depth >= MAX_COLUMN_DEPTH || slot.object.is_none() && !self.add_path() {
+            return self.without_columns(slot, position, start, depth);
+        }
+        let object = slot.object.get_or_insert_with(|| Box::new(Object::following(slot.maps.as_ref())));
+        let instance = object.rows.len() as u32;
+        object.rows.push(position);
+        object.visits += 1;
+        let (mut predicted, mut previous, mut needs_exact) = (object.first as usize, None, false);
+        let mut at = skip_space(text, start + 1);
+        if text[at] != b'}' {
+            loop {
+                let member = match object.fields.get(predicted) {
+                    Some(field) if field.spelling.is_at(text, at) => {
+                        at += field.spelling.len;
+                        Member::Field(predicted)
+                    }
+                    _ => {
+                        let member;
+                        (member, at) = self.look_up(object, previous, at, &mut needs_exact)?;
+                        member
+                    }
+                };
+                at = skip_space(text, at);
+                at = match member {
+                    Member::Field(index) => {
+                        let field = &mut object.fields[index];
+                        (predicted, previous) = (field.next as usize, Some(index));
+                        if std::mem::replace(&mut field.visit, object.visits) == object.visits {
+                            field.slot.cut_at(instance);
+                            needs_exact = true;
+                        }
+                        self.value(&mut field.slot, instance, at, depth + 1)?
+                    }
+                    Member::Entry => self.entry(object.entries.get_or_insert_default(), at, depth + 1)?,
+                    Member::Unread => skip_value(text, at, depth + 1)?,
+                };
+                at = skip_space(text, at);
+                match text[at] {
+                    b',' => at = skip_space(text, at + 1),
+                    b'}' => break,
+                    _ => return Err(Reason::ExpectedComma.at(at)),
+                }
+            }
+        }
+        if object.entries.as_mut().is_some_and(|entries| !close_entries(entries)) {
+            // Readers refuse a map with a repeated key.
+            slot.cut_at(position);
+            needs_exact = true;
+        }
+        if needs_exact {
+            self.keep_exact(slot, position, start, at + 1);
+        }
+        Ok(at + 1)
+    }
+
+    #[inline(never)]
+    fn entry(&mut self, entries: &mut Items, start: usize, depth: usize) -> Step {
+        self.value(&mut entries.values, entries.keys.len() as u32 - 1, start, depth)
+    }
+
+    /// Reads the key at `quote` and its colon, and remembers which field it followed.
+    #[inline(never)]
+    fn look_up(
+        &mut self,
+        object: &mut Object,
+        previous: Option<usize>,
+        quote: usize,
+        is_lossy: &mut bool,
+    ) -> Step<(Member, usize)> {
+        let text = self.text;
+        if text[quote] != b'"' {
+            return Err(Reason::ExpectedKey.at(quote));
+        }
+        let (plain_end, mut unescaped) = (string::plain_end(text, quote + 1), Vec::new());
+        let (key, end, is_exact) = if text[plain_end] == b'"' {
+            (&text[quote + 1..plain_end], plain_end + 1, true)
+        } else {
+            let string = string::unescape(text, quote, &mut unescaped)?;
+            (&unescaped[..], string.end, !string.is_lossy)
+        };
+        *is_lossy |= !is_exact;
+        let end = after_colon(text, end)?;
+        let member = match object.find(key) {
+            Some(index) => Member::Field(index),
+            // A lossy key must come this way every time.
+            None => self.new_member(object, key, if is_exact { &text[quote..end] } else { &[] }),
+        };
+        if let Member::Field(index) = member {
+            *previous.map_or(&mut object.first, |previous| &mut object.fields[previous].next) = index as u32;
+        }
+        Ok((member, end))
+    }
+
+    fn new_member(&mut self, object: &mut Object, key: &[u8], written: &[u8]) -> Member {
+        let only_fields = object.maps.as_ref().and_then(|maps| maps.only_fields.as_ref());
+        if let (Some(only_fields), Some(entries)) = (only_fields, &mut object.entries)
+            && (only_fields.is_empty() || !only_fields.contains(&*String::from_utf8_lossy(key)))
+        {
+            entries.keys.push(key);
+            return Member::Entry;
+        }
+        if object.fields.len() >= MAX_OBSERVED_KEYS || !self.add_path() {
+            self.has_overflowed = true;
+            return Member::Unread;
+        }
+        // A key that is not UTF-8 fails its record later, which takes the field back.
+        Member::Field(object.add(&String::from_utf8_lossy(key), Spelling::new(written)))
+    }
+}
+
+/// Ends the entries of one object, and says whether their keys all differ.
+fn close_entries(entries: &mut Items) -> bool {
+    let own = entries.len() as usize..entries.keys.len();
+    entries.ends.push(own.end as u32);
+    if own.len() <= 8 {
+        return own.clone().all(|a| (own.start..a).all(|b| entries.keys.get(a) != entries.keys.get(b)));
+    }
+    let mut seen = HashSet::with_capacity_and_hasher(own.len(), foldhash::fast::RandomState::default());
+    own.into_iter().all(|index| seen.insert(entries.keys.get(index)))
+}

@@ -1,0 +1,23 @@
+//! JSON to Parquet and back. Blocking code that knows nothing of the cloud.
+//!
+//! [`stage`] reads an object once and encodes its values with no names and no schema. Once the columns
+//! are agreed, a [`FilePlan`] assembles the files. [`write_records`] reads them back.
+mod batch;
+mod encode;
+mod input;
+mod json;
+mod partition;
+mod records;
+mod rejects;
+mod spool;
+mod stage;
+
+pub use encode::{Assembly, FileLayout, FilePlan, Footer, InFolder};
+pub use records::write_records;
+pub use spool::{Blob, Spool};
+pub use stage::{Outcome, Piece, Settings, Staged, stage};
+
+/// Athena reads no larger row.
+pub const MAX_RECORD_BYTES: usize = 32 << 20;
+pub const MAX_DEPTH: usize = 1_000;
+pub const MAX_PARTITIONS_PER_OBJECT: usize = 10_000;

@@ -1,0 +1,179 @@
+//! Finds each record's partition from its fields.
+use hashbrown::HashMap;
+use jiff::Timestamp;
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::Offset;
+use lakereflex_core::hive::{NULL_PARTITION, is_usable_value};
+use lakereflex_schema::{RowKey, TimeUnit};
+
+use crate::batch::{Batch, Rows, Slot};
+
+/// The distinct partitions of a batch, and for each record the number of its own.
+pub struct Groups {
+    pub values: Vec<Vec<String>>,
+    pub of_rows: Vec<u32>,
+}
+
+pub fn group(batch: &Batch, keys: &[RowKey]) -> Groups {
+    let rows = if keys.is_empty() { 0 } else { batch.rows as usize };
+    let mut groups = Groups { values: vec![Vec::new()], of_rows: vec![0; rows] };
+    for key in keys {
+        let (distinct, of_rows) = values_of(batch, key);
+        let (mut numbers, mut values) = (HashMap::new(), Vec::new());
+        for (group, value) in groups.of_rows.iter_mut().zip(of_rows) {
+            *group = *numbers.entry((*group, value)).or_insert_with(|| {
+                values.push([&groups.values[*group as usize][..], &[distinct[value as usize].clone()]].concat());
+                values.len() as u32 - 1
+            });
+        }
+        groups.values = values;
+    }
+    groups
+}
+
+/// The distinct values of one key, of which the first is the null partition.
+struct Distinct {
+    values: Vec<String>,
+    by_text: HashMap<Vec<u8>, u32>,
+    by_hour: HashMap<i64, u32>,
+}
+
+impl Distinct {
+    fn text(&mut self, bytes: &[u8]) -> u32 {
+        *self.by_text.entry_ref(bytes).or_insert_with(|| match str::from_utf8(bytes) {
+            Ok(text) if is_usable_value(text) => {
+                self.values.push(text.to_owned());
+                self.values.len() as u32 - 1
+            }
+            _ => 0,
+        })
+    }
+
+    fn time(&mut self, seconds: Option<i64>, unit: TimeUnit) -> u32 {
+        let Some(seconds) = seconds else { return 0 };
+        let hour = seconds.div_euclid(3600);
+        if let Some(&number) = self.by_hour.get(&hour) {
+            return number;
+        }
+        let number = time_label(seconds, unit).map_or(0, |label| self.text(label.as_bytes()));
+        self.by_hour.insert(hour, number);
+        number
+    }
+}
+
+fn values_of(batch: &Batch, key: &RowKey) -> (Vec<String>, Vec<u32>) {
+    let mut distinct =
+        Distinct { values: vec![NULL_PARTITION.to_owned()], by_text: HashMap::new(), by_hour: HashMap::new() };
+    let mut of_rows = vec![0; batch.rows as usize];
+    let Some((slot, rows)) = descend(batch, &key.path) else { return (distinct.values, of_rows) };
+    let mut assign = |positions: &Rows, number: &mut dyn FnMut(usize) -> u32| {
+        positions.iter().enumerate().for_each(|(index, position)| of_rows[rows[position]] = number(index));
+    };
+    if let Some(leaf) = &slot.strings {
+        assign(&leaf.rows, &mut |index| match key.unit {
+            Some(unit) => distinct.time(parse_time(leaf.values.get(index)), unit),
+            None => distinct.text(leaf.values.get(index)),
+        });
+    }
+    if let Some(leaf) = &slot.integers {
+        assign(&leaf.rows, &mut |index| match key.unit {
+            Some(unit) => distinct.time(Some(epoch_seconds(leaf.values[index])), unit),
+            None => distinct.text(itoa::Buffer::new().format(leaf.values[index]).as_bytes()),
+        });
+    }
+    if let Some(leaf) = &slot.doubles {
+        assign(&leaf.rows, &mut |index| match (leaf.values[index], key.unit) {
+            (value, _) if !value.is_finite() => 0,
+            (value, Some(unit)) => distinct.time(Some(epoch_seconds(value.floor() as i64)), unit),
+            (value, None) => {
+                // `2` and `2.0` are one value, but `-0.0` keeps its sign.
+                let mut buffer = zmij::Buffer::new();
+                let text = buffer.format_finite(value);
+                distinct.text(text.strip_suffix(".0").unwrap_or(text).as_bytes())
+            }
+        });
+    }
+    if key.unit.is_none() {
+        if let Some(leaf) = &slot.booleans {
+            assign(&leaf.rows, &mut |index| distinct.text(if leaf.values[index] { b"true" } else { b"false" }));
+        }
+        if let Some(leaf) = &slot.exact {
+            assign(&leaf.rows, &mut |index| match leaf.values.get(index) {
+                number @ [b'-' | b'0'..=b'9', ..] => distinct.text(number),
+                _ => 0,
+            });
+        }
+    }
+    (distinct.values, of_rows)
+}
+
+/// The slot at `path`, and the record of each of its positions.
+fn descend<'a>(batch: &'a Batch, path: &[String]) -> Option<(&'a Slot, Vec<usize>)> {
+    let (mut slot, mut rows) = (&batch.root, (0..batch.rows as usize).collect::<Vec<_>>());
+    for key in path {
+        let object = slot.object.as_ref()?;
+        slot = &object.fields[object.find(key.as_bytes())?].slot;
+        rows = object.rows.iter().map(|position| rows[position]).collect();
+    }
+    Some((slot, rows))
+}
+
+/// Tells seconds, milliseconds, microseconds and nanoseconds apart by size, which is right from 1974 to 5138.
+fn epoch_seconds(epoch: i64) -> i64 {
+    match epoch.unsigned_abs() {
+        ..100_000_000_000 => epoch,
+        100_000_000_000..100_000_000_000_000 => epoch.div_euclid(1_000),
+        100_000_000_000_000..100_000_000_000_000_000 => epoch.div_euclid(1_000_000),
+        _ => epoch.div_euclid(1_000_000_000),
+    }
+}
+
+/// ISO 8601, taken as UTC if it has no offset, or an epoch in quotes.
+fn parse_time(text: &[u8]) -> Option<i64> {
+    let Ok(pieces) = Pieces::parse(text.strip_suffix(b" UTC").unwrap_or(text)) else {
+        let whole = str::from_utf8(text).ok()?.split('.').next()?;
+        // Other lengths are more likely compact dates, such as `20270104120000`.
+        return [9, 10, 13, 16, 19].contains(&whole.len()).then(|| whole.parse().ok().map(epoch_seconds))?;
+    };
+    let time = pieces.date().to_datetime(pieces.time().unwrap_or_default().with().subsec_nanosecond(0).build().ok()?);
+    Some(pieces.to_numeric_offset().unwrap_or(Offset::UTC).to_timestamp(time).ok()?.as_second())
+}
+
+fn time_label(seconds: i64, unit: TimeUnit) -> Option<String> {
+    let time = Offset::UTC.to_datetime(Timestamp::from_second(seconds).ok()?);
+    let format = match unit {
+        TimeUnit::Year => "%Y",
+        TimeUnit::Month => "%Y-%m",
+        TimeUnit::Day => "%Y-%m-%d",
+        TimeUnit::Hour => "%Y-%m-%d-%H",
+    };
+    (time.year() > 0).then(|| time.strftime(format).to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_taken_in_utc() {
+        for (text, expected) in [
+            ("2027-01-04T23:30:00.123456Z", Some("2027-01-04-23")),
+            ("2027-01-04T23:30:00-08:00", Some("2027-01-05-07")),
+            ("2027-01-04T00:15:00+0530", Some("2027-01-03-18")),
+            ("2027-01-04 09:00:00", Some("2027-01-04-09")),
+            ("2027-01-04 09:00:00 UTC", Some("2027-01-04-09")),
+            ("1969-12-31T23:59:59.5Z", Some("1969-12-31-23")),
+            ("2027-01-04", Some("2027-01-04-00")),
+            ("1799020800", Some("2027-01-04-00")),
+            ("1799020800.25", Some("2027-01-04-00")),
+            ("1799020800000", Some("2027-01-04-00")),
+            ("1799020800000000000", Some("2027-01-04-00")),
+            ("01/04/2027", None),
+            ("2027-02-30", None),
+            ("", None),
+        ] {
+            let label = parse_time(text.as_bytes()).and_then(|seconds| time_label(seconds, TimeUnit::Hour));
+            assert_eq!(label.as_deref(), expected, "{text}");
+        }
+    }
+}

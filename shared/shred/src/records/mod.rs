@@ -1,0 +1,67 @@
+//! Parquet back to the records that it was made from.
+mod patch;
+mod view;
+
+use std::fs::File;
+use std::io::Write;
+
+use arrow_array::StructArray;
+use lakereflex_core::{Error, Result};
+use lakereflex_schema::Column;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use patch::Patch;
+use view::Records;
+
+use crate::InFolder;
+
+/// Writes the records of one of a table's files as JSON Lines.
+pub fn write_records(file: File, columns: &[Column], in_folder: &[InFolder], out: &mut dyn Write) -> Result<()> {
+    let builder = ParquetRecordBatchReaderBuilder::try_new(file).map_err(Error::bad_data)?;
+    // A row group came from a bounded stretch of text, however large its single records are.
+    let smallest_group = builder.metadata().row_groups().iter().rev().skip(1).map(|group| group.num_rows()).min();
+    let batch_size = smallest_group.unwrap_or(i64::MAX).clamp(1, 2048) as usize;
+    let from_folder: Vec<_> = in_folder.iter().map(folder_text).collect();
+    let mut lines = Vec::new();
+    for batch in builder.with_batch_size(batch_size).build().map_err(Error::bad_data)? {
+        let batch = StructArray::from(batch.map_err(Error::bad_data)?);
+        let records = Records::new(&batch, columns)?;
+        for row in 0..arrow_array::Array::len(&batch) {
+            let mut patch = Patch::default();
+            records.rescued(row).for_each(|(pointer, text)| patch.insert(pointer, text));
+            in_folder
+                .iter()
+                .zip(&from_folder)
+                .for_each(|(field, text)| patch.insert_member_if_absent(&field.key, text));
+            records.write(row, &patch, &mut lines);
+            lines.push(b'\n');
+        }
+        out.write_all(&lines)?;
+        lines.clear();
+    }
+    Ok(())
+}
+
+fn folder_text(field: &InFolder) -> String {
+    if field.is_string { serde_json::Value::from(field.value.as_str()).to_string() } else { field.value.clone() }
+}
+
+pub(crate) fn write_boolean(value: bool, out: &mut Vec<u8>) {
+    out.extend_from_slice(if value { b"true" } else { b"false" });
+}
+
+pub(crate) fn write_integer(value: i64, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+}
+
+pub(crate) fn write_double(value: f64, out: &mut Vec<u8>) {
+    match value {
+        f64::INFINITY => out.extend_from_slice(b"Infinity"),
+        f64::NEG_INFINITY => out.extend_from_slice(b"-Infinity"),
+        _ => out.extend_from_slice(zmij::Buffer::new().format(value).as_bytes()),
+    }
+}
+
+pub(crate) fn write_string(value: &str, out: &mut Vec<u8>) {
+    // Writing a string to memory cannot fail.
+    let _ = serde_json::to_writer(out, value);
+}

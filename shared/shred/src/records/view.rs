@@ -1,0 +1,196 @@
+//! Puts the columns of a choice back together, path by path.
+use std::collections::HashSet;
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, BooleanArray, Float64Array, Int64Array, ListArray, MapArray, StringArray, StructArray};
+use indexmap::IndexMap;
+use lakereflex_core::{Error, Result};
+use lakereflex_schema::{Column, Kind, Nest, Origin};
+
+use super::patch::Patch;
+use super::{write_boolean, write_double, write_integer, write_string};
+
+/// The arrays of every type at one path. Lists and maps that run in parallel have the same offsets, so one stands for all.
+#[derive(Default)]
+struct View<'a> {
+    booleans: Option<&'a BooleanArray>,
+    integers: Option<&'a Int64Array>,
+    doubles: Option<&'a Float64Array>,
+    strings: Option<&'a StringArray>,
+    structs: Option<&'a StructArray>,
+    fields: IndexMap<&'a str, View<'a>>,
+    map: Option<(&'a MapArray, &'a StringArray, Box<View<'a>>)>,
+    list: Option<(&'a ListArray, Box<View<'a>>)>,
+}
+
+pub struct Records<'a> {
+    record: View<'a>,
+    rescued: View<'a>,
+}
+
+impl<'a> Records<'a> {
+    pub fn new(batch: &'a StructArray, columns: &'a [Column]) -> Result<Self> {
+        let (mut record, mut rescued) = (View::default(), View::default());
+        for (column, array) in present(batch, columns) {
+            let added = match &column.origin {
+                Origin::Key(key) => record.fields.entry(key).or_default().add(column, 0, array),
+                Origin::Record => record.add(column, 0, array),
+                Origin::Rescued => rescued.add(column, 0, array),
+                Origin::Source => Some(()),
+            };
+            added.ok_or_else(|| {
+                Error::bad_data(format!("its column `{}` has another type than the ledger says", column.name))
+            })?;
+        }
+        Ok(Self { record, rescued })
+    }
+
+    /// Pointers and their texts.
+    pub fn rescued(&self, row: usize) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let texts = self.rescued.map.as_ref().and_then(|(_, _, values)| values.strings);
+        self.rescued.entries(row).filter_map(move |(pointer, _, index)| Some((pointer, texts?.value(index))))
+    }
+
+    pub fn write(&self, row: usize, patch: &Patch, out: &mut Vec<u8>) {
+        if !self.record.write(row, Some(patch), out) {
+            self.record.write_object(row, Some(patch), out);
+        }
+    }
+}
+
+/// A file lacks the columns that came after it.
+fn present<'a>(arrays: &'a StructArray, columns: &'a [Column]) -> impl Iterator<Item = (&'a Column, &'a dyn Array)> {
+    let by_name: IndexMap<_, _> = arrays.column_names().into_iter().zip(arrays.columns()).collect();
+    columns.iter().filter_map(move |column| Some((column, by_name.get(column.name.as_str()).copied()?.as_ref())))
+}
+
+fn span(offsets: &[i32], index: usize) -> Range<usize> {
+    offsets[index] as usize..offsets[index + 1] as usize
+}
+
+impl<'a> View<'a> {
+    fn add(&mut self, column: &'a Column, level: usize, mut array: &'a dyn Array) -> Option<()> {
+        if column.is_wrapped(level) {
+            array = array.as_struct_opt()?.columns().first()?.as_ref();
+        }
+        match (column.nesting.get(level), column.kind) {
+            (Some(Nest::Array), _) => {
+                let list = array.as_list_opt()?;
+                self.list.get_or_insert_with(|| (list, Box::default())).1.add(
+                    column,
+                    level + 1,
+                    list.values().as_ref(),
+                )?;
+            }
+            (Some(Nest::Map), _) => {
+                let map = array.as_map_opt()?;
+                let keys = map.keys().as_string_opt()?;
+                self.map.get_or_insert_with(|| (map, keys, Box::default())).2.add(
+                    column,
+                    level + 1,
+                    map.values().as_ref(),
+                )?;
+            }
+            (None, Kind::Boolean) => self.booleans = Some(array.as_boolean_opt()?),
+            (None, Kind::Bigint) => self.integers = Some(array.as_primitive_opt()?),
+            (None, Kind::Double) => self.doubles = Some(array.as_primitive_opt()?),
+            (None, Kind::String) => self.strings = Some(array.as_string_opt()?),
+            (None, Kind::Struct) => {
+                for (field, array) in present(self.structs.insert(array.as_struct_opt()?), &column.fields) {
+                    if let Origin::Key(key) = &field.origin {
+                        self.fields.entry(key).or_default().add(field, 0, array)?;
+                    }
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn entries(&self, index: usize) -> impl Iterator<Item = (&'a str, &View<'a>, usize)> {
+        let entries = self.map.iter().filter(move |(map, ..)| map.is_valid(index));
+        entries.flat_map(move |(map, keys, values)| {
+            span(map.value_offsets(), index).map(|at| (keys.value(at), &**values, at))
+        })
+    }
+
+    /// Writes the value at `index`, or says that there is none.
+    fn write(&self, index: usize, patch: Option<&Patch>, out: &mut Vec<u8>) -> bool {
+        if let Some(patch @ Patch { text: Some(text), children }) = patch {
+            match text.as_bytes() {
+                // Line breaks in JSON text are only ever white space.
+                text if children.is_empty() => out.extend(text.iter().filter(|byte| !matches!(byte, b'\n' | b'\r'))),
+                b"{}" => Self::default().write_object(index, Some(patch), out),
+                nulls => Self::default().write_list(0..nulls.len() / "null,".len(), Some(patch), out),
+            }
+        } else if let Some(strings) = self.strings.filter(|array| array.is_valid(index)) {
+            write_string(strings.value(index), out);
+        } else if let Some(integers) = self.integers.filter(|array| array.is_valid(index)) {
+            write_integer(integers.value(index), out);
+        } else if let Some(doubles) = self.doubles.filter(|array| array.is_valid(index)) {
+            write_double(doubles.value(index), out);
+        } else if let Some(booleans) = self.booleans.filter(|array| array.is_valid(index)) {
+            write_boolean(booleans.value(index), out);
+        } else if let Some((list, elements)) = self.list.as_ref().filter(|(list, _)| list.is_valid(index)) {
+            elements.write_list(span(list.value_offsets(), index), patch, out);
+        } else if self.structs.is_some_and(|array| array.is_valid(index))
+            || self.map.as_ref().is_some_and(|(map, ..)| map.is_valid(index))
+        {
+            self.write_object(index, patch, out);
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn write_list(&self, elements: Range<usize>, patch: Option<&Patch>, out: &mut Vec<u8>) {
+        out.push(b'[');
+        for (place, index) in elements.enumerate() {
+            if place > 0 {
+                out.push(b',');
+            }
+            if !self.write(index, patch.and_then(|patch| patch.child(itoa::Buffer::new().format(place))), out) {
+                out.extend_from_slice(b"null");
+            }
+        }
+        out.push(b']');
+    }
+
+    fn write_object(&self, index: usize, patch: Option<&Patch>, out: &mut Vec<u8>) {
+        out.push(b'{');
+        let first = out.len();
+        let mut write_member = |key: &str, view: &View, index, patch: Option<&Patch>| {
+            if patch.is_some() || view.has_value(index) {
+                if out.len() > first {
+                    out.push(b',');
+                }
+                write_string(key, out);
+                out.push(b':');
+                if !view.write(index, patch, out) {
+                    out.extend_from_slice(b"null");
+                }
+            }
+        };
+        let mut patched = HashSet::new();
+        for (key, view, index) in self.fields.iter().map(|(key, view)| (*key, view, index)).chain(self.entries(index)) {
+            let patch = patch.and_then(|patch| patch.child(key));
+            patched.extend(patch.map(|_| key));
+            write_member(key, view, index, patch);
+        }
+        for (key, patch) in patch.iter().flat_map(|patch| &patch.children).filter(|(key, _)| !patched.contains(&***key))
+        {
+            write_member(key, &View::default(), index, Some(patch));
+        }
+        out.push(b'}');
+    }
+
+    fn has_value(&self, index: usize) -> bool {
+        self.strings.is_some_and(|array| array.is_valid(index))
+            || self.integers.is_some_and(|array| array.is_valid(index))
+            || self.doubles.is_some_and(|array| array.is_valid(index))
+            || self.booleans.is_some_and(|array| array.is_valid(index))
+            || self.structs.is_some_and(|array| array.is_valid(index))
+            || self.list.as_ref().is_some_and(|(list, _)| list.is_valid(index))
+            || self.map.as_ref().is_some_and(|(map, ..)| map.is_valid(index))
+    }
+}

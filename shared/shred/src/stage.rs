@@ -1,0 +1,275 @@
+//! Reads one object on several threads into pieces that wait for their schema.
+//!
+//! Each thread parses its chunk on the guess that it starts between two records. Chunks then take turns,
+//! in order, to learn from the one before whether that was so; where it was not, the chunk is parsed
+//! again. So the result is that of one parser reading from start to end.
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use lakereflex_core::config::Compression;
+use lakereflex_core::{Error, Result};
+use lakereflex_schema::{Maps, Observed, RowKey};
+
+use crate::batch::Batch;
+use crate::encode::Encoder;
+use crate::input::{Chunk, Chunks, decode};
+use crate::json::{self, Framing, Parsed, Text};
+use crate::{Blob, MAX_PARTITIONS_PER_OBJECT, MAX_RECORD_BYTES, Spool, partition, rejects};
+
+/// So much text with no object in it is enough to say that it is not JSON.
+const ENOUGH_TO_JUDGE: u64 = 1 << 20;
+
+#[derive(Clone)]
+pub struct Settings {
+    pub maps: Arc<Maps>,
+    pub row_keys: Vec<RowKey>,
+    /// `None` only observes the schema.
+    pub compression: Option<Compression>,
+    pub threads: usize,
+    /// Bytes of text that one thread takes at a time, which become one row group.
+    pub chunk_size: usize,
+}
+
+/// Some records of one partition.
+pub struct Piece {
+    pub(crate) batch: Blob,
+    /// The encoded values of a sealed piece, which is a row group by itself. Others are merged first.
+    pub(crate) pages: Option<Blob>,
+    pub(crate) text_size: usize,
+    pub rows: u32,
+}
+
+#[derive(Default)]
+pub struct Staged {
+    pub observed: Observed,
+    pub records: u64,
+    pub rejected: u64,
+    /// JSON Lines that describe the rejected records.
+    pub rejects: Vec<Blob>,
+    /// By the values of the row keys, in the order of the input.
+    pub partitions: BTreeMap<Vec<String>, Vec<Piece>>,
+}
+
+pub enum Outcome {
+    Staged(Staged),
+    /// What was seen before reading stopped. It goes through only once some of its objects are read as maps.
+    TooManyPaths(Observed),
+}
+
+/// `source` names the object in its rejects, and `size` is its size as stored.
+pub fn stage(
+    input: Box<dyn Read + Send>,
+    source: &str,
+    size: u64,
+    settings: &Settings,
+    spool: &Spool,
+) -> Result<Outcome> {
+    let (input, is_compressed) = decode(input, source)?;
+    let expected = (size as usize).saturating_mul(if is_compressed { 8 } else { 1 });
+    let chunk_size = even_chunk_size(expected, settings);
+    let run = Run {
+        source,
+        settings,
+        spool,
+        chunk_size,
+        chunks: Mutex::new(Chunks::new(input, chunk_size, expected)),
+        turn: Mutex::default(),
+        turn_passed: Condvar::new(),
+        output: Mutex::default(),
+    };
+    thread::scope(|scope| {
+        run.work(|| {
+            for _ in 1..settings.threads {
+                scope.spawn(|| run.work(|| {}));
+            }
+        });
+    });
+    run.finish()
+}
+
+/// Shrinks chunks so that every thread gets as many, but not so far that threads cost more than they save.
+fn even_chunk_size(expected: usize, Settings { threads, chunk_size, .. }: &Settings) -> usize {
+    let count = expected.div_ceil(*chunk_size).next_multiple_of(*threads).max(1);
+    let even = expected / count;
+    // A chunk ends at a record's boundary, a little short of its size.
+    (even + even / 256).max(chunk_size / 16)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Run<'a> {
+    source: &'a str,
+    settings: &'a Settings,
+    spool: &'a Spool,
+    chunk_size: usize,
+    chunks: Mutex<Chunks>,
+    turn: Mutex<Turn>,
+    turn_passed: Condvar,
+    output: Mutex<Output>,
+}
+
+enum Stop {
+    Failed(Error),
+    TooManyPaths,
+}
+
+/// What the chunks so far have settled.
+#[derive(Default)]
+struct Turn {
+    index: usize,
+    /// The start of a record that the last chunk did not finish, and its offset.
+    carry: Vec<u8>,
+    offset: u64,
+    framing: Option<Framing>,
+    observed: Observed,
+    records: u64,
+    rejected: u64,
+    /// Why the input began with something that is no record.
+    bad_start: Option<String>,
+    stop: Option<Stop>,
+}
+
+/// By chunk index, since chunks finish in any order.
+#[derive(Default)]
+struct Output {
+    rejects: BTreeMap<usize, Vec<Blob>>,
+    partitions: BTreeMap<Vec<String>, Vec<(usize, Piece)>>,
+}
+
+impl Run<'_> {
+    /// `call_helpers` runs once it is clear that there is more than one chunk.
+    fn work(&self, call_helpers: impl FnOnce()) {
+        // Other threads would wait for ever for the turn of one that panicked.
+        let worked = catch_unwind(AssertUnwindSafe(|| self.work_until_done(call_helpers)));
+        if let Err(error) = worked.unwrap_or_else(|_| Err(Error::other("an internal error stopped the conversion"))) {
+            lock(&self.turn).stop.get_or_insert(Stop::Failed(error));
+        }
+        self.turn_passed.notify_all();
+    }
+
+    fn work_until_done(&self, call_helpers: impl FnOnce()) -> Result<()> {
+        let (mut buffer, mut call_helpers) = (Vec::new(), Some(call_helpers));
+        let mut encoder = self.settings.compression.map(Encoder::new);
+        loop {
+            let Some(chunk) = lock(&self.chunks).next(&mut buffer)? else { return Ok(()) };
+            if let Some(call_helpers) = call_helpers.take_if(|_| !chunk.is_last) {
+                call_helpers();
+            }
+            let Some((parsed, offset)) = self.parse_in_turn(&chunk, &mut buffer)? else { return Ok(()) };
+            if let Some(encoder) = &mut encoder {
+                let rejects = rejects::keep(&parsed.rejects, &buffer, offset, self.source, self.spool)?;
+                lock(&self.output).rejects.insert(chunk.index, rejects);
+                self.keep_pieces(chunk.index, parsed.batch, parsed.consumed, encoder)?;
+            }
+        }
+    }
+
+    /// Gives what the buffer holds and its offset in the input, or `None` if the run has stopped.
+    fn parse_in_turn(&self, chunk: &Chunk, buffer: &mut Vec<u8>) -> Result<Option<(Parsed, u64)>> {
+        let parse = |buffer: &mut Vec<u8>, len, framing| {
+            json::parse(Text::pad(buffer, len, chunk.is_last), framing, &self.settings.maps)
+        };
+        let guessed = chunk.framing.map(|framing| parse(buffer, chunk.len, framing));
+        let waited =
+            self.turn_passed.wait_while(lock(&self.turn), |turn| turn.index != chunk.index && turn.stop.is_none());
+        let mut turn = waited.unwrap_or_else(PoisonError::into_inner);
+        if turn.stop.is_some() {
+            return Ok(None);
+        }
+        let len = turn.carry.len() + chunk.len;
+        let was_right = turn.carry.is_empty() && (chunk.index == 0 || turn.framing == chunk.framing);
+        let parsed = guessed.filter(|_| was_right).unwrap_or_else(|| {
+            if !turn.carry.is_empty() {
+                turn.carry.extend_from_slice(&buffer[..chunk.len]);
+                *buffer = std::mem::take(&mut turn.carry);
+            }
+            parse(buffer, len, turn.framing.unwrap_or(Framing::Values))
+        });
+        let offset = turn.offset;
+        turn.settle(&parsed, &buffer[..len], chunk.is_last)?;
+        self.turn_passed.notify_all();
+        Ok(turn.stop.is_none().then_some((parsed, offset)))
+    }
+
+    fn keep_pieces(&self, index: usize, batch: Batch, text_size: usize, encoder: &mut Encoder) -> Result<()> {
+        let mut groups = partition::group(&batch, &self.settings.row_keys);
+        check_partition_count(groups.values.len())?;
+        let all_rows = batch.rows as usize;
+        batch.split(&groups.of_rows, groups.values.len() as u32, &mut |group, mut batch| {
+            let text_size = text_size * batch.rows as usize / all_rows;
+            let pages =
+                (text_size * 2 >= self.chunk_size).then(|| self.spool.keep(encoder.seal(&mut batch)?)).transpose()?;
+            let kept = self.spool.keep(&postcard::to_stdvec(&batch).map_err(Error::other)?)?;
+            let mut output = lock(&self.output);
+            let pieces = output.partitions.entry(std::mem::take(&mut groups.values[group as usize])).or_default();
+            pieces.push((index, Piece { batch: kept, pages, text_size, rows: batch.rows }));
+            check_partition_count(output.partitions.len())
+        })
+    }
+
+    fn finish(self) -> Result<Outcome> {
+        let (turn, output) = (std::mem::take(&mut *lock(&self.turn)), std::mem::take(&mut *lock(&self.output)));
+        let in_order = |mut pieces: Vec<(usize, Piece)>| {
+            pieces.sort_by_key(|(index, _)| *index);
+            pieces.into_iter().map(|(_, piece)| piece).collect()
+        };
+        match turn.stop {
+            Some(Stop::Failed(error)) => Err(error),
+            Some(Stop::TooManyPaths) => Ok(Outcome::TooManyPaths(turn.observed)),
+            None => Ok(Outcome::Staged(Staged {
+                observed: turn.observed,
+                records: turn.records,
+                rejected: turn.rejected,
+                rejects: output.rejects.into_values().flatten().collect(),
+                partitions: output.partitions.into_iter().map(|(values, pieces)| (values, in_order(pieces))).collect(),
+            })),
+        }
+    }
+}
+
+fn check_partition_count(count: usize) -> Result<()> {
+    if count <= MAX_PARTITIONS_PER_OBJECT {
+        return Ok(());
+    }
+    Err(Error::bad_data(format!("its records fall into more than the limit of {MAX_PARTITIONS_PER_OBJECT} partitions"))
+        .with_hint("partition by something coarser, such as day(ts) in place of ts"))
+}
+
+impl Turn {
+    fn settle(&mut self, parsed: &Parsed, text: &[u8], is_last: bool) -> Result<()> {
+        let records = [parsed.longest_record.clone(), parsed.consumed..text.len()];
+        if let Some(record) = records.into_iter().find(|record| record.len() > MAX_RECORD_BYTES) {
+            let (at, limit) = (self.offset + record.start as u64, MAX_RECORD_BYTES >> 20);
+            return Err(Error::bad_data(format!("the record at byte {at} is over the limit of {limit} MiB")));
+        }
+        if self.records + self.rejected == 0 {
+            let is_junk = |start: usize| !text[start..].starts_with(b"{\"") && text[start..].trim_ascii_end() != b"{";
+            self.bad_start =
+                parsed.rejects.first().filter(|first| is_junk(first.range.start)).map(|first| first.reason());
+        }
+        self.observed.merge(parsed.batch.root.observe());
+        self.records += u64::from(parsed.batch.rows);
+        self.rejected += parsed.rejects.len() as u64;
+        self.offset += parsed.consumed as u64;
+        self.carry = text[parsed.consumed..].to_vec();
+        self.framing = Some(parsed.framing);
+        self.index += 1;
+
+        let has_members =
+            self.observed.object.as_ref().is_some_and(|object| !object.fields.is_empty() || object.entries.is_some());
+        let is_mostly_junk =
+            !has_members && self.rejected >= self.records && (is_last || self.offset >= ENOUGH_TO_JUDGE);
+        if let Some(reason) = self.bad_start.as_ref().filter(|_| is_mostly_junk) {
+            return Err(Error::bad_data(format!("it is not JSON: {reason}")));
+        }
+        if parsed.has_overflowed || self.observed.is_overfull() {
+            self.stop = Some(Stop::TooManyPaths);
+        }
+        Ok(())
+    }
+}
