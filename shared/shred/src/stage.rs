@@ -248,7 +248,8 @@ impl Turn {
             return Err(Error::bad_data(format!("the record at byte {at} is over the limit of {limit} MiB")));
         }
         if self.records + self.rejected == 0 {
-            let is_junk = |start: usize| !text[start..].starts_with(b"{\"") && text[start..].trim_ascii_end() != b"{";
+            let opens_object = |rest: &[u8]| rest.trim_ascii_start().first().is_none_or(|&byte| byte == b'"');
+            let is_junk = |start: usize| !text[start..].strip_prefix(b"{").is_some_and(opens_object);
             self.bad_start =
                 parsed.rejects.first().filter(|first| is_junk(first.range.start)).map(|first| first.reason());
         }
@@ -263,7 +264,7 @@ impl Turn {
         let has_members =
             self.observed.object.as_ref().is_some_and(|object| !object.fields.is_empty() || object.entries.is_some());
         let is_mostly_junk =
-            !has_members && self.rejected >= self.records && (is_last || self.offset >= ENOUGH_TO_JUDGE);
+            !has_members && self.rejected > self.records && (is_last || self.offset >= ENOUGH_TO_JUDGE);
         if let Some(reason) = self.bad_start.as_ref().filter(|_| is_mostly_junk) {
             return Err(Error::bad_data(format!("it is not JSON: {reason}")));
         }

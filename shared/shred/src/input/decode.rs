@@ -27,13 +27,15 @@ pub fn decode(mut input: Reader, name: &str) -> Result<(Reader, bool)> {
             }
             [b'B', b'Z', b'h', b'1'..=b'9', ..] => named("bzip2", bzip2::bufread::MultiBzDecoder::new(buffered(whole))),
             head if head.starts_with(b"\xff\x06\0\0sNaPpY") => named("Snappy", snap::read::FrameDecoder::new(whole)),
-            head => match snappy::Layout::detect(head, layers == 0 && name.ends_with(".snappy")) {
-                Some(layout) => named("Snappy", snappy::Blocks::new(buffered(whole), layout)),
-                None => {
-                    input = Box::new(whole);
-                    break;
+            head => {
+                match snappy::Layout::detect(head, layers == 0 && name.ends_with(".snappy") && !starts_as_text(head)) {
+                    Some(layout) => named("Snappy", snappy::Blocks::new(buffered(whole), layout)),
+                    None => {
+                        input = Box::new(whole);
+                        break;
+                    }
                 }
-            },
+            }
         };
         layers += 1;
     }
@@ -59,4 +61,9 @@ impl<R: Read> Read for Named<R> {
             io::Error::other(Error::bad_data(format!("its {} compression is damaged: {error}", self.codec)))
         })
     }
+}
+
+/// None of these second bytes is the tag of a literal, with which raw Snappy begins after its length.
+fn starts_as_text(head: &[u8]) -> bool {
+    matches!(head, [] | [b'{' | b'[', b'"' | b'{' | b'\n' | b'\r', ..])
 }

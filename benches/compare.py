@@ -1,0 +1,139 @@
+#!/usr/bin/env python3
+"""Times the whole `lakereflex convert` process beside its peers, or measures its peak memory. Prints Markdown.
+
+See docs/benchmarks.md. Build with `cargo build --release --workspace` first, and run nothing else meanwhile.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import workloads
+from peers import PEERS
+
+ROOT = Path(__file__).resolve().parent.parent
+LAKEREFLEX = ROOT / "target" / "release" / "lakereflex"
+# A peer this much slower than the fastest in its first run is not run again.
+OUT_OF_THE_RACE = 1.6
+
+
+@dataclass
+class Run:
+    seconds: float
+    peak_mb: float
+    size: int = 0
+
+
+def workload(name: str, mib: int, seed: int) -> tuple[Path, int]:
+    """The file and its number of records. Files are kept between runs."""
+    path = ROOT / "target" / "workloads" / f"{name}-{mib}-{seed}.jsonl"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        workloads.write(name, path.with_suffix(".part"), mib << 20, seed)
+        path.with_suffix(".part").rename(path)
+    with path.open("rb") as lines:
+        return path, sum(1 for _ in lines)
+
+
+def measure(command: list[str | Path], folder: str, env: dict[str, str] | None = None) -> tuple[Run, dict]:
+    """A child's peak memory counts from this process's, which is why nothing large is imported here."""
+    start = time.perf_counter()
+    with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE) as process:
+        output = process.stdout.read() if process.stdout else b""
+        _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    if status:
+        raise RuntimeError(f"{command} failed")
+    size = sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
+    return Run(seconds, usage.ru_maxrss * 1024 / 1e6, size), json.loads(output)
+
+
+def run_ours(source: Path | str, records: int, to: str = "t", env: dict[str, str] | None = None) -> Run:
+    with tempfile.TemporaryDirectory() as folder:
+        run, report = measure(
+            [LAKEREFLEX, "convert", source, "--to", to, "--table", Path(to).name, "--json"], folder, env
+        )
+    if (report["records"], report["rejected"]) != (records, 0):
+        raise RuntimeError(f"{source} has {records} records, but the report is {report}")
+    return run
+
+
+def run_peer(peer: str, source: Path) -> Run | None:
+    with tempfile.TemporaryDirectory() as folder:
+        run, report = measure([sys.executable, ROOT / "benches" / "peers.py", peer, source, "out.parquet"], folder)
+    return Run(report["seconds"], run.peak_mb, run.size) if "seconds" in report else None
+
+
+def median(runs: list[Run]) -> Run:
+    return Run(statistics.median(run.seconds for run in runs), max(run.peak_mb for run in runs), runs[0].size)
+
+
+def speed(names: list[str], mib: int, seed: int, rounds: int) -> None:
+    print("| Workload | lakereflex | Fastest peer | Speed | Output size | Peak memory, ours and the peer's |")
+    print("|---|--:|--:|--:|--:|--:|")
+    ratios = []
+    for name in names:
+        source, records = workload(name, mib, seed)
+        first = {peer: run for peer in PEERS if (run := run_peer(peer, source))}
+        print(name, {peer: round(run.seconds, 3) for peer, run in first.items()}, file=sys.stderr)
+        fastest = min(run.seconds for run in first.values())
+        rivals: dict[str, list[Run]] = {p: [] for p, run in first.items() if run.seconds < fastest * OUT_OF_THE_RACE}
+        own = []
+        for _ in range(rounds):
+            own.append(run_ours(source, records))
+            for peer, runs in rivals.items():
+                runs.extend(filter(None, [run_peer(peer, source)]))
+        ours, peer = median(own), min(rivals, key=lambda peer: median(rivals[peer]).seconds)
+        theirs = median(rivals[peer])
+        ratios.append(theirs.seconds / ours.seconds)
+        print(
+            f"| {name} | {ours.seconds * 1000:.0f} ms | {peer}, {theirs.seconds * 1000:.0f} ms | {ratios[-1]:.1f}x "
+            f"| {ours.size / theirs.size:.2f}x | {ours.peak_mb:.0f} MB, {theirs.peak_mb:.0f} MB |",
+            flush=True,
+        )
+    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.1f}x")
+
+
+def memory(names: list[str], mib: int, seed: int) -> None:
+    sys.path.insert(0, str(ROOT / "tests" / "rig"))
+    from stack import Aws
+
+    print(f"| Workload | {mib} MiB, disk | {mib} MiB, S3 | {mib * 10} MiB, disk | {mib * 10} MiB, S3 |")
+    print("|---|--:|--:|--:|--:|")
+    for name in names:
+        source, records = workload(name, mib, seed)
+        peaks = []
+        for times in (1, 10):
+            with tempfile.NamedTemporaryFile() as repeated, Aws() as aws:
+                for _ in range(times):
+                    with source.open("rb") as once:
+                        shutil.copyfileobj(once, repeated)
+                repeated.flush()
+                upload = "import boto3, sys; s3 = boto3.client('s3'); s3.create_bucket(Bucket='b00'); "
+                upload += "s3.upload_file(sys.argv[1], 'b00', 'in')"
+                subprocess.run([sys.executable, "-c", upload, repeated.name], env=aws.env, check=True)
+                peaks.append(run_ours(repeated.name, records * times).peak_mb)
+                peaks.append(run_ours("s3://b00/in", records * times, "s3://b00/t", aws.env).peak_mb)
+        print(f"| {name} | {' | '.join(f'{peak:.0f} MB' for peak in peaks)} |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["speed", "memory"])
+    parser.add_argument("--only", default=",".join(workloads.WORKLOADS), help="workloads, with commas between")
+    parser.add_argument("--mib", type=int, default=128)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=7)
+    args = parser.parse_args()
+    if args.what == "speed":
+        speed(args.only.split(","), args.mib, args.seed, args.rounds)
+    else:
+        memory(args.only.split(","), args.mib, args.seed)

@@ -1,0 +1,86 @@
+//! A store that is slow, loses replies or dies, and a clock that follows tokio's paused one.
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use fastrand::Rng;
+use futures::stream::BoxStream;
+use lakereflex_core::store::{Body, Condition, Entry, Opened, Store, Version};
+use lakereflex_core::{Clock, Error, Kind, Location, Result};
+use tokio::time::Instant;
+
+pub struct TestClock(pub Instant, pub Mutex<Rng>);
+
+impl Clock for TestClock {
+    fn now(&self) -> Duration {
+        Duration::from_secs(1_800_000_000) + self.0.elapsed()
+    }
+
+    fn random(&self) -> u64 {
+        self.1.lock().unwrap().u64(..)
+    }
+}
+
+pub struct Faulty {
+    pub inner: Arc<dyn Store>,
+    pub rng: Mutex<Rng>,
+    /// This request and all later ones fail, as if the process had died.
+    pub dies_at: usize,
+    pub lost_replies: f32,
+    pub requests: AtomicUsize,
+    pub writes: AtomicUsize,
+}
+
+impl Faulty {
+    pub fn new(inner: &Arc<dyn Store>, seed: u64) -> Self {
+        let rng = Mutex::new(Rng::with_seed(seed));
+        Self { inner: inner.clone(), rng, dies_at: usize::MAX, lost_replies: 0.0, requests: 0.into(), writes: 0.into() }
+    }
+
+    async fn request<T>(&self, is_write: bool, call: impl Future<Output = Result<T>>) -> Result<T> {
+        let (delay, luck) = {
+            let rng = &mut self.rng.lock().unwrap();
+            (if rng.u8(..15) == 0 { 8_000 } else { rng.u64(..50) }, rng.f32())
+        };
+        tokio::time::sleep(Duration::from_millis(delay)).await;
+        if self.requests.fetch_add(1, Ordering::Relaxed) >= self.dies_at {
+            return Err(Error::other("died"));
+        }
+        self.writes.fetch_add(usize::from(is_write), Ordering::Relaxed);
+        let reply = call.await;
+        if luck < self.lost_replies { Err(Error::new(Kind::Unavailable, "the reply was lost")) } else { reply }
+    }
+}
+
+#[async_trait]
+impl Store for Faulty {
+    async fn get(&self, at: &Location) -> Result<Option<(Bytes, Version)>> {
+        self.request(false, self.inner.get(at)).await
+    }
+
+    async fn open(&self, at: &Location, known: Option<&Version>) -> Result<Opened> {
+        self.request(false, self.inner.open(at, known)).await
+    }
+
+    async fn head(&self, at: &Location) -> Result<Option<Entry>> {
+        self.request(false, self.inner.head(at)).await
+    }
+
+    fn list<'a>(&'a self, folder: &'a Location) -> BoxStream<'a, Result<Entry>> {
+        self.inner.list(folder)
+    }
+
+    async fn put(&self, at: &Location, body: Bytes, when: Condition) -> Result<Option<Version>> {
+        self.request(true, self.inner.put(at, body, when)).await
+    }
+
+    async fn upload(&self, at: &Location, body: Body) -> Result<()> {
+        self.request(true, self.inner.upload(at, body)).await
+    }
+
+    async fn delete(&self, at: &Location) -> Result<()> {
+        self.request(true, self.inner.delete(at)).await
+    }
+}

@@ -1,0 +1,131 @@
+use std::path::Path;
+
+use futures::TryStreamExt;
+use lakereflex_convert::{Converter, Options, Report};
+use lakereflex_core::catalog::{Table, TableName};
+use lakereflex_core::config::Config;
+use lakereflex_core::store::Condition;
+use lakereflex_core::{Location, Notice, Services};
+use serde_json::Value;
+
+/// Sources in `s3://raw/`, and the table `lake.t` in `s3://lake/t/`.
+pub struct Lake {
+    pub services: Services,
+    pub config: Config,
+    pub options: Options,
+}
+
+pub fn table_name() -> TableName {
+    TableName { database: "lake".into(), table: "t".into() }
+}
+
+pub fn notice(key: &str) -> Notice {
+    Notice { location: Location::s3("raw", key), literal: None, size: 0, version: None }
+}
+
+impl Lake {
+    pub fn new(target_settings: &str) -> Self {
+        Self::with_config(&format!(
+            "[[convert]]\nsource = 's3://raw/'\n[[convert.target]]\nlocation = 's3://lake/t/'\n{target_settings}"
+        ))
+    }
+
+    pub fn with_config(config: &str) -> Self {
+        let config = Config::parse(config, Path::new(".")).unwrap();
+        Self { services: Services::in_memory(), config, options: Options { threads: 3, ..Options::new("lake") } }
+    }
+
+    pub async fn put(&self, key: &str, body: impl AsRef<[u8]>) {
+        let at = Location::s3("raw", key);
+        let when = self
+            .services
+            .store
+            .head(&at)
+            .await
+            .unwrap()
+            .map_or(Condition::Absent, |old| Condition::Matches(old.version));
+        self.services.store.put(&at, body.as_ref().to_vec().into(), when).await.unwrap().unwrap();
+    }
+
+    pub fn converter(&self) -> Converter {
+        Converter::new(self.services.clone(), self.options.clone())
+    }
+
+    pub async fn try_run(&self) -> Report {
+        self.converter().run(&self.config.convert).await
+    }
+
+    pub async fn run(&self) -> Report {
+        let report = self.try_run().await;
+        assert!(report.failures.is_empty(), "{:?}", report.failures);
+        report
+    }
+
+    pub async fn add(&self, key: &str, body: impl AsRef<[u8]>) -> Report {
+        self.put(key, body).await;
+        self.run().await
+    }
+
+    pub async fn lines(&self) -> Vec<String> {
+        let text =
+            lakereflex_convert::cat(&*self.services.store, &Location::s3("lake", "t/"), Vec::new()).await.unwrap();
+        String::from_utf8(text).unwrap().lines().map(str::to_owned).collect()
+    }
+
+    pub async fn records(&self) -> Vec<Value> {
+        self.lines().await.iter().map(|line| normal(serde_json::from_str(line).unwrap())).collect()
+    }
+
+    pub async fn table(&self) -> Table {
+        self.services.glue.table(&table_name()).await.unwrap().unwrap().value
+    }
+
+    /// As `name type`, without our own.
+    pub async fn columns(&self) -> Vec<String> {
+        let columns = self
+            .table()
+            .await
+            .storage
+            .columns
+            .into_iter()
+            .filter(|column| !["_source", "_rescued"].contains(&&*column.name));
+        columns.map(|column| format!("{} {}", column.name, column.hive_type)).collect()
+    }
+
+    pub async fn keys(&self, folder: &str) -> Vec<String> {
+        let folder = Location::s3("lake", folder);
+        self.services.store.list(&folder).map_ok(|entry| entry.location.key().to_owned()).try_collect().await.unwrap()
+    }
+
+    pub async fn rejects(&self) -> Vec<Value> {
+        let mut rejects = Vec::new();
+        for key in self.keys("t/_lakereflex/rejects/").await {
+            let (body, _) = self.services.store.get(&Location::s3("lake", key)).await.unwrap().unwrap();
+            rejects.extend(serde_json::Deserializer::from_slice(&body).into_iter::<Value>().map(Result::unwrap));
+        }
+        rejects
+    }
+}
+
+/// Drops null members, and makes `2.0` equal to `2`.
+pub fn normal(value: Value) -> Value {
+    match value {
+        Value::Object(members) => {
+            members.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key, normal(value))).collect()
+        }
+        Value::Array(elements) => elements.into_iter().map(normal).collect(),
+        Value::Number(number) => match number
+            .as_f64()
+            .filter(|whole| number.is_f64() && whole.fract() == 0.0 && whole.abs() <= 2f64.powi(53))
+        {
+            Some(whole) => Value::from(whole as i64),
+            None => Value::Number(number),
+        },
+        other => other,
+    }
+}
+
+pub fn sorted(mut records: Vec<Value>) -> Vec<Value> {
+    records.sort_by_cached_key(Value::to_string);
+    records
+}

@@ -1,0 +1,10 @@
+//! The convert job on the in-memory store and catalog.
+#![cfg(test)]
+mod columns;
+mod faulty;
+mod framing;
+mod lake;
+mod partitions;
+mod publishing;
+mod random;
+mod round_trip;

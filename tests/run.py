@@ -1,0 +1,61 @@
+#!/usr/bin/env python3
+"""Runs every lint and test, after installing what they need under target/. Arguments go to pytest."""
+
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+TOOLS = ROOT / "target" / "tools"
+PYTHON = TOOLS / "venv" / "bin" / "python"
+# Only the Lambda emulator is needed from it, so its dependencies are left out.
+SAM_CLI = "aws-sam-cli==1.170.0"
+
+
+def run(*command: str | Path) -> None:
+    print("+", *command, flush=True)
+    if status := subprocess.run(command, cwd=ROOT, check=False).returncode:
+        sys.exit(status)
+
+
+def install_python_tools() -> None:
+    if not PYTHON.exists():
+        venv.create(PYTHON.parent.parent, with_pip=True)
+    pip = (PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check")
+    run(*pip, "--no-warn-conflicts", "--requirement", "tests/requirements.txt")
+    run(*pip, "--no-deps", SAM_CLI)
+
+
+def install_trino() -> None:
+    """Without micromamba or TRINO_HOME, the tests that need Trino show as skipped; in CI they fail."""
+    if "TRINO_HOME" in os.environ or not shutil.which("micromamba"):
+        return
+    create = ("micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix")
+    if not (TOOLS / "trino").exists():
+        run(*create, TOOLS / "trino", "--no-deps", "trino-server=434")
+    os.environ["TRINO_HOME"] = str(TOOLS / "trino" / "opt" / "trino-server")
+    java = shutil.which("java") and subprocess.run(["java", "-version"], capture_output=True, check=False).stderr
+    if not java or b'version "17' not in java:
+        if not (TOOLS / "java").exists():
+            run(*create, TOOLS / "java", "openjdk=17")
+        os.environ["PATH"] = f"{TOOLS / 'java' / 'bin'}{os.pathsep}{os.environ['PATH']}"
+
+
+def main() -> None:
+    install_python_tools()
+    install_trino()
+    run("cargo", "fmt", "--all", "--check")
+    run(PYTHON, "-m", "ruff", "check")
+    run(PYTHON, "-m", "ruff", "format", "--check")
+    run(PYTHON, "-m", "mypy")
+    run("cargo", "clippy", "--workspace", "--all-targets", "--locked", "--", "--deny", "warnings")
+    run("cargo", "build", "--workspace", "--all-targets", "--locked")
+    run("cargo", "test", "--workspace", "--locked")
+    run(PYTHON, "-m", "pytest", *sys.argv[1:])
+
+
+if __name__ == "__main__":
+    main()
