@@ -12,9 +12,6 @@ use context::{Context, Globals};
 use lakereflex_core::Result;
 use output::Status;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Turns JSON files into Parquet tables that Athena and Redshift Spectrum can query.
 #[derive(Parser)]
 #[command(version, after_help = "Exit status: 0 done, 1 failed, 2 wrong call, 3 done with records set aside.")]

@@ -26,7 +26,7 @@ pub struct Options {
     /// Reads and reports, but writes nothing.
     pub dry_run: bool,
     pub threads: usize,
-    /// Bytes of text that become one row group.
+    /// About the most bytes of text that become one row group.
     pub chunk_size: usize,
     /// Bytes of staged output that stay in memory before the rest goes to a temporary file.
     pub spool_memory: usize,
@@ -35,7 +35,8 @@ pub struct Options {
 impl Options {
     pub fn new(database: &str) -> Self {
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-        Self { database: database.to_owned(), dry_run: false, threads, chunk_size: 8 << 20, spool_memory: 64 << 20 }
+        let chunk_size = (32 << 20) / threads.max(2);
+        Self { database: database.to_owned(), dry_run: false, threads, chunk_size, spool_memory: 48 << 20 }
     }
 }
 

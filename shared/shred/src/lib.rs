@@ -3,6 +3,7 @@
 //! [`stage`] reads an object once and encodes its values with no names and no schema. Once the columns
 //! are agreed, a [`FilePlan`] assembles the files. [`write_records`] reads them back.
 mod batch;
+mod buffer;
 mod encode;
 mod input;
 mod json;

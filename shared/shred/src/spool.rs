@@ -5,6 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use bytes::Bytes;
 use lakereflex_core::{Error, Result};
 
+use crate::buffer::Buffer;
+
 /// Holds a run's staged bytes: in memory up to one budget for all sources and partitions, then in a temporary file.
 pub struct Spool {
     state: Mutex<State>,
@@ -42,7 +44,7 @@ impl Spool {
         if let Some(left) = state.memory_left.checked_sub(bytes.len()) {
             state.memory_left = left;
             drop(state);
-            return Ok(Blob(Place::Memory(Bytes::copy_from_slice(bytes))));
+            return Ok(Blob(Place::Memory(Bytes::from_owner(Buffer::starting_with(bytes, bytes.len())?))));
         }
         let file = match &state.file {
             Some(file) => file.clone(),

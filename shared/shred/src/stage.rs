@@ -13,10 +13,11 @@ use lakereflex_core::config::Compression;
 use lakereflex_core::{Error, Result};
 use lakereflex_schema::{Maps, Observed, RowKey};
 
-use crate::batch::Batch;
+use crate::batch::{Batch, Slot};
+use crate::buffer::Buffer;
 use crate::encode::Encoder;
 use crate::input::{Chunk, Chunks, decode};
-use crate::json::{self, Framing, Parsed, Text};
+use crate::json::{self, Framing, PADDING, Parsed, Text};
 use crate::{Blob, MAX_PARTITIONS_PER_OBJECT, MAX_RECORD_BYTES, Spool, partition, rejects};
 
 /// So much text with no object in it is enough to say that it is not JSON.
@@ -29,7 +30,7 @@ pub struct Settings {
     /// `None` only observes the schema.
     pub compression: Option<Compression>,
     pub threads: usize,
-    /// Bytes of text that one thread takes at a time, which become one row group.
+    /// About the most bytes of text that one thread takes at a time, which become one row group.
     pub chunk_size: usize,
 }
 
@@ -75,7 +76,8 @@ pub fn stage(
         settings,
         spool,
         chunk_size,
-        chunks: Mutex::new(Chunks::new(input, chunk_size, expected)),
+        expected,
+        chunks: Mutex::new(Chunks::new(input, chunk_size)),
         turn: Mutex::default(),
         turn_passed: Condvar::new(),
         output: Mutex::default(),
@@ -91,11 +93,13 @@ pub fn stage(
 }
 
 /// Shrinks chunks so that every thread gets as many, but not so far that threads cost more than they save.
-fn even_chunk_size(expected: usize, Settings { threads, chunk_size, .. }: &Settings) -> usize {
-    let count = expected.div_ceil(*chunk_size).next_multiple_of(*threads).max(1);
+/// Full-sized buffers pay for their pages only when they are filled many times.
+fn even_chunk_size(expected: usize, &Settings { threads, chunk_size, .. }: &Settings) -> usize {
+    let wanted = (expected / 16).clamp(chunk_size / 2, chunk_size);
+    let count = expected.div_ceil(wanted + wanted / 16).next_multiple_of(threads).max(1);
     let even = expected / count;
     // A chunk ends at a record's boundary, a little short of its size.
-    (even + even / 256).max(chunk_size / 16)
+    (even + even / 256).max(chunk_size / 32)
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -107,6 +111,8 @@ struct Run<'a> {
     settings: &'a Settings,
     spool: &'a Spool,
     chunk_size: usize,
+    /// A guess at the size of the text.
+    expected: usize,
     chunks: Mutex<Chunks>,
     turn: Mutex<Turn>,
     turn_passed: Condvar,
@@ -153,28 +159,32 @@ impl Run<'_> {
     }
 
     fn work_until_done(&self, call_helpers: impl FnOnce()) -> Result<()> {
-        let (mut buffer, mut call_helpers) = (Vec::new(), Some(call_helpers));
+        let mut call_helpers = Some(call_helpers);
+        // One byte more lets the end of a small object show without a larger buffer.
+        let mut buffer = Buffer::starting_with(&[], self.chunk_size.min(self.expected + 1) + PADDING)?;
+        let mut spare = Slot::default();
         let mut encoder = self.settings.compression.map(Encoder::new);
         loop {
             let Some(chunk) = lock(&self.chunks).next(&mut buffer)? else { return Ok(()) };
             if let Some(call_helpers) = call_helpers.take_if(|_| !chunk.is_last) {
                 call_helpers();
             }
-            let Some((parsed, offset)) = self.parse_in_turn(&chunk, &mut buffer)? else { return Ok(()) };
+            let Some((mut parsed, offset)) = self.parse_in_turn(&chunk, &mut buffer, spare)? else { return Ok(()) };
             if let Some(encoder) = &mut encoder {
                 let rejects = rejects::keep(&parsed.rejects, &buffer, offset, self.source, self.spool)?;
                 lock(&self.output).rejects.insert(chunk.index, rejects);
-                self.keep_pieces(chunk.index, parsed.batch, parsed.consumed, encoder)?;
+                self.keep_pieces(chunk.index, &mut parsed.batch, parsed.consumed, encoder)?;
             }
+            spare = parsed.batch.root;
         }
     }
 
     /// Gives what the buffer holds and its offset in the input, or `None` if the run has stopped.
-    fn parse_in_turn(&self, chunk: &Chunk, buffer: &mut Vec<u8>) -> Result<Option<(Parsed, u64)>> {
-        let parse = |buffer: &mut Vec<u8>, len, framing| {
-            json::parse(Text::pad(buffer, len, chunk.is_last), framing, &self.settings.maps)
+    fn parse_in_turn(&self, chunk: &Chunk, buffer: &mut Buffer, spare: Slot) -> Result<Option<(Parsed, u64)>> {
+        let parse = |buffer: &mut [u8], len, framing, spare| {
+            json::parse(Text::pad(buffer, len, chunk.is_last), framing, &self.settings.maps, spare)
         };
-        let guessed = chunk.framing.map(|framing| parse(buffer, chunk.len, framing));
+        let guessed = chunk.framing.map(|framing| parse(buffer, chunk.len, framing, spare));
         let waited =
             self.turn_passed.wait_while(lock(&self.turn), |turn| turn.index != chunk.index && turn.stop.is_none());
         let mut turn = waited.unwrap_or_else(PoisonError::into_inner);
@@ -183,27 +193,31 @@ impl Run<'_> {
         }
         let len = turn.carry.len() + chunk.len;
         let was_right = turn.carry.is_empty() && (chunk.index == 0 || turn.framing == chunk.framing);
-        let parsed = guessed.filter(|_| was_right).unwrap_or_else(|| {
-            if !turn.carry.is_empty() {
-                turn.carry.extend_from_slice(&buffer[..chunk.len]);
-                *buffer = std::mem::take(&mut turn.carry);
+        let parsed = match guessed {
+            Some(parsed) if was_right => parsed,
+            wrong => {
+                let mut joined = Buffer::starting_with(&std::mem::take(&mut turn.carry), len + PADDING)?;
+                joined[len - chunk.len..len].copy_from_slice(&buffer[..chunk.len]);
+                *buffer = joined;
+                let spare = wrong.map(|wrong| wrong.batch.root).unwrap_or_default();
+                parse(buffer, len, turn.framing.unwrap_or(Framing::Values), spare)
             }
-            parse(buffer, len, turn.framing.unwrap_or(Framing::Values))
-        });
+        };
         let offset = turn.offset;
         turn.settle(&parsed, &buffer[..len], chunk.is_last)?;
         self.turn_passed.notify_all();
         Ok(turn.stop.is_none().then_some((parsed, offset)))
     }
 
-    fn keep_pieces(&self, index: usize, batch: Batch, text_size: usize, encoder: &mut Encoder) -> Result<()> {
-        let mut groups = partition::group(&batch, &self.settings.row_keys);
+    fn keep_pieces(&self, index: usize, batch: &mut Batch, text_size: usize, encoder: &mut Encoder) -> Result<()> {
+        let mut groups = partition::group(batch, &self.settings.row_keys);
         check_partition_count(groups.values.len())?;
         let all_rows = batch.rows as usize;
-        batch.split(&groups.of_rows, groups.values.len() as u32, &mut |group, mut batch| {
+        batch.split(&groups.of_rows, groups.values.len() as u32, &mut |group, batch| {
             let text_size = text_size * batch.rows as usize / all_rows;
-            let pages =
-                (text_size * 2 >= self.chunk_size).then(|| self.spool.keep(encoder.seal(&mut batch)?)).transpose()?;
+            let pages = (text_size * 2 >= self.chunk_size)
+                .then(|| self.spool.keep(encoder.seal(batch, text_size)?))
+                .transpose()?;
             let kept = self.spool.keep(&postcard::to_stdvec(&batch).map_err(Error::other)?)?;
             let mut output = lock(&self.output);
             let pieces = output.partitions.entry(std::mem::take(&mut groups.values[group as usize])).or_default();

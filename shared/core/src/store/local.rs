@@ -146,7 +146,11 @@ impl Store for LocalStore {
     async fn upload(&self, at: &Location, mut body: Body) -> Result<()> {
         let mut temporary = on_path(at, temporary_beside).await?;
         while let Some(pieces) = body.try_next().await? {
-            temporary = on_path(at, move |_| write_pieces(temporary.as_file(), &pieces).map(|()| temporary)).await?;
+            let write = move |_: &Path| write_pieces(temporary.as_file(), &pieces).map(|()| (temporary, pieces));
+            let written;
+            (temporary, written) = on_path(at, write).await?;
+            // Giving pages back to the kernel takes as long as writing them, so it runs beside the next write.
+            tokio::task::spawn_blocking(move || drop(written));
         }
         on_path(at, |path| match temporary.persist_noclobber(path) {
             Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error),

@@ -67,6 +67,14 @@ pub struct Items {
     pub values: Slot,
 }
 
+impl<V: Values> Leaf<V> {
+    /// Keeps the memory.
+    pub fn clear(&mut self) {
+        self.rows.cut_at(0);
+        self.values.truncate(0);
+    }
+}
+
 impl Items {
     #[inline]
     pub fn len(&self) -> u32 {
@@ -91,6 +99,20 @@ fn cut_leaf<V: Values>(leaf: &mut Option<Box<Leaf<V>>>, end: u32) {
         leaf.values.truncate(leaf.rows.len());
         leaf.rows.is_empty()
     });
+}
+
+fn make_leaf_room<V: Values>(leaf: &mut Option<Box<Leaf<V>>>, factor: usize, spare: Option<Box<Leaf<V>>>) {
+    let Some(leaf) = leaf else { return };
+    let mut roomy = spare.unwrap_or_default();
+    roomy.clear();
+    roomy.sealed = None;
+    for (index, position) in leaf.rows.iter().enumerate() {
+        roomy.rows.push(position as u32);
+        roomy.values.push_from(&leaf.values, index);
+    }
+    roomy.rows.reserve_times(factor);
+    roomy.values.reserve_times(factor);
+    *leaf = roomy;
 }
 
 fn count<V>(leaf: &Option<Box<Leaf<V>>>) -> u64 {
@@ -120,6 +142,25 @@ impl Slot {
             object.cut_at(end);
             object.rows.is_empty()
         });
+    }
+
+    /// Makes room for `factor` times the values so far, in the memory of `spare` where that has the same
+    /// paths. Fresh memory costs page faults, and growing by doubling would touch twice as much.
+    pub fn make_room(&mut self, factor: usize, spare: Self) {
+        make_leaf_room(&mut self.strings, factor, spare.strings);
+        make_leaf_room(&mut self.integers, factor, spare.integers);
+        make_leaf_room(&mut self.doubles, factor, spare.doubles);
+        make_leaf_room(&mut self.booleans, factor, spare.booleans);
+        if let Some(list) = &mut self.list {
+            list.items.values.make_room(factor, spare.list.unwrap_or_default().items.values);
+        }
+        if let Some(object) = &mut self.object {
+            let mut spare = spare.object.unwrap_or_default();
+            for field in &mut object.fields {
+                let twin = spare.find(field.key.as_bytes()).map(|index| std::mem::take(&mut spare.fields[index].slot));
+                field.slot.make_room(factor, twin.unwrap_or_default());
+            }
+        }
     }
 
     /// The positions of each type that is present.

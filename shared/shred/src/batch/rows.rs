@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use super::Values;
+
 /// Rising positions. The run from zero, which is all of them for a field that every record has, takes no memory.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Rows {
@@ -38,11 +40,15 @@ impl Rows {
         (0..self.dense).chain(self.rest.iter().copied()).map(|position| position as usize)
     }
 
+    pub fn reserve_times(&mut self, factor: usize) {
+        self.rest.reserve_times(factor);
+    }
+
     /// Drops the positions from `end` on, and says whether there were any.
     pub fn cut_at(&mut self, end: u32) -> bool {
         let before = self.len();
-        while self.rest.last().is_some_and(|&last| last >= end) {
-            self.rest.pop();
+        if self.rest.last() >= Some(&end) {
+            self.rest.truncate(self.rest.partition_point(|&position| position < end));
         }
         self.dense = self.dense.min(end);
         self.len() < before

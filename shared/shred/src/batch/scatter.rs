@@ -23,17 +23,21 @@ impl Batch {
     }
 
     /// Gives `emit` the records of each group, where `groups` has a number below `count` for each record.
-    pub fn split(self, groups: &[u32], count: u32, emit: &mut dyn FnMut(u32, Self) -> Result<()>) -> Result<()> {
+    pub fn split(
+        &mut self,
+        groups: &[u32],
+        count: u32,
+        emit: &mut dyn FnMut(u32, &mut Self) -> Result<()>,
+    ) -> Result<()> {
         if count <= 1 {
             return if self.rows > 0 { emit(0, self) } else { Ok(()) };
         }
         let span = count.div_ceil(FAN_OUT);
         let mut parts: Vec<Self> = (0..count.div_ceil(span)).map(|_| Self::default()).collect();
         self.scatter(groups.iter().map(|group| group / span), &mut parts);
-        drop(self);
         let mut inner_groups = vec![Vec::new(); parts.len()];
         groups.iter().for_each(|group| inner_groups[(group / span) as usize].push(group % span));
-        for ((first, part), groups) in (0..).step_by(span as usize).zip(parts).zip(inner_groups) {
+        for ((first, mut part), groups) in (0..).step_by(span as usize).zip(parts).zip(inner_groups) {
             part.split(&groups, span, &mut |group, batch| emit(first + group, batch))?;
         }
         Ok(())

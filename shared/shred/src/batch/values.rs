@@ -3,6 +3,8 @@ use serde::{Deserialize, Serialize};
 pub trait Values: Default + Clone {
     fn truncate(&mut self, len: usize);
     fn push_from(&mut self, other: &Self, index: usize);
+    /// Makes room for `factor` times what there is.
+    fn reserve_times(&mut self, factor: usize);
 }
 
 impl<T: Copy> Values for Vec<T> {
@@ -13,6 +15,10 @@ impl<T: Copy> Values for Vec<T> {
     #[inline]
     fn push_from(&mut self, other: &Self, index: usize) {
         self.push(other[index]);
+    }
+
+    fn reserve_times(&mut self, factor: usize) {
+        self.reserve(self.len() * (factor - 1));
     }
 }
 
@@ -45,8 +51,17 @@ impl Strings {
 
     #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        let mut start = 0;
-        self.ends.iter().map(move |&end| &self.plain[std::mem::replace(&mut start, end as usize) + 4..end as usize])
+        self.iter_with_rest().map(|(text, _)| text)
+    }
+
+    /// Each string, and the whole buffer from its start on.
+    #[inline]
+    pub fn iter_with_rest(&self) -> impl ExactSizeIterator<Item = (&[u8], &[u8])> {
+        let mut previous_end = 0;
+        self.ends.iter().map(move |&end| {
+            let start = std::mem::replace(&mut previous_end, end as usize) + 4;
+            (&self.plain[start..end as usize], &self.plain[start..])
+        })
     }
 
     pub fn push(&mut self, text: &[u8]) {
@@ -80,6 +95,11 @@ impl Values for Strings {
     fn push_from(&mut self, other: &Self, index: usize) {
         self.plain.extend_from_slice(&other.plain[other.start(index)..other.ends[index] as usize]);
         self.ends.push(self.plain.len() as u32);
+    }
+
+    fn reserve_times(&mut self, factor: usize) {
+        self.plain.reserve_times(factor);
+        self.ends.reserve_times(factor);
     }
 }
 

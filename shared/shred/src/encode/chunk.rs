@@ -2,8 +2,8 @@
 use std::ops::Range;
 
 use bytes::Bytes;
+use lakereflex_core::Result;
 use lakereflex_core::config::Compression;
-use lakereflex_core::{Error, Result};
 use parquet::basic::{self, Encoding};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -12,6 +12,7 @@ use parquet::schema::types::ColumnDescPtr;
 use serde::{Deserialize, Serialize};
 
 use super::bounds::Bounds;
+use super::codec::Codec;
 use super::levels::Frame;
 use super::scalar::Scalars;
 use super::{parquet_error, rle};
@@ -57,11 +58,6 @@ impl ChunkInfo {
     }
 }
 
-enum Codec {
-    Snappy(Box<snap::raw::Encoder>),
-    Zstd(zstd::bulk::Compressor<'static>),
-}
-
 /// Appends chunks to `pages`. Its other buffers are kept for the next chunk.
 pub struct Encoder {
     pub(super) pages: Vec<u8>,
@@ -74,11 +70,14 @@ pub struct Encoder {
 
 impl Encoder {
     pub fn new(compression: Compression) -> Self {
-        let codec = match compression {
-            Compression::Snappy => Codec::Snappy(Box::new(snap::raw::Encoder::new())),
-            Compression::Zstd => Codec::Zstd(zstd::bulk::Compressor::default()),
-        };
+        let codec = Codec::new(compression);
         Self { pages: vec![], codec, body: vec![], compressed: vec![], definitions: vec![], numbers: vec![] }
+    }
+
+    pub(super) fn reserve(&mut self, text_size: usize) {
+        self.pages.reserve(text_size / 2);
+        self.compressed.clear();
+        self.compressed.reserve(text_size / 2);
     }
 
     /// Encodes the `values` at `rows`. A map's keys have no `rows`.
@@ -88,8 +87,8 @@ impl Encoder {
             None => {
                 let mut info = self.begin(frame, values.count(), values.bounds());
                 frame.write_levels(rows, &mut self.definitions, &mut self.body);
-                values.write_plain(&mut self.body);
-                self.write_data_page(&mut info, Encoding::PLAIN)?;
+                let tail = values.write_plain(&mut self.body);
+                self.write_data_page(&mut info, Encoding::PLAIN, tail)?;
                 Ok(info)
             }
         }
@@ -105,8 +104,8 @@ impl Encoder {
     fn with_dictionary<V: Scalars>(&mut self, frame: &Frame, rows: Option<&Rows>, distinct: &V) -> Result<ChunkInfo> {
         let mut info = self.begin(frame, self.numbers.len(), distinct.bounds());
         let num_values = distinct.count() as u32;
-        distinct.write_plain(&mut self.body);
-        self.write_page(&mut info, |buf| Page::DictionaryPage {
+        let tail = distinct.write_plain(&mut self.body);
+        self.write_page(&mut info, tail, |buf| Page::DictionaryPage {
             buf,
             num_values,
             encoding: Encoding::PLAIN,
@@ -118,7 +117,7 @@ impl Encoder {
         let width = rle::width_of(num_values - 1).max(1);
         self.body.push(width as u8);
         rle::write(&self.numbers, width, &mut self.body);
-        self.write_data_page(&mut info, Encoding::RLE_DICTIONARY)?;
+        self.write_data_page(&mut info, Encoding::RLE_DICTIONARY, &[])?;
         Ok(info)
     }
 
@@ -134,9 +133,9 @@ impl Encoder {
         }
     }
 
-    fn write_data_page(&mut self, info: &mut ChunkInfo, encoding: Encoding) -> Result<()> {
+    fn write_data_page(&mut self, info: &mut ChunkInfo, encoding: Encoding, tail: &[u8]) -> Result<()> {
         let (num_values, def_level_encoding, rep_level_encoding) = (info.levels as u32, Encoding::RLE, Encoding::RLE);
-        self.write_page(info, |buf| Page::DataPage {
+        self.write_page(info, tail, |buf| Page::DataPage {
             buf,
             num_values,
             encoding,
@@ -146,19 +145,12 @@ impl Encoder {
         })
     }
 
-    /// Compresses and empties `body`.
-    fn write_page(&mut self, info: &mut ChunkInfo, page: impl FnOnce(Bytes) -> Page) -> Result<()> {
-        let room = snap::raw::max_compress_len(self.body.len()).max(zstd::zstd_safe::compress_bound(self.body.len()));
-        if self.compressed.len() < room {
-            self.compressed = vec![0; room + room / 8];
-        }
-        let size = match &mut self.codec {
-            Codec::Snappy(snappy) => snappy.compress(&self.body, &mut self.compressed).map_err(Error::other)?,
-            Codec::Zstd(zstd) => zstd.compress_to_buffer(&self.body, &mut self.compressed[..])?,
-        };
+    /// Writes `body`, which it empties, and then `tail`.
+    fn write_page(&mut self, info: &mut ChunkInfo, tail: &[u8], page: impl FnOnce(Bytes) -> Page) -> Result<()> {
+        self.codec.compress(&self.body, tail, &mut self.compressed)?;
         let compressed = Bytes::from(std::mem::take(&mut self.compressed));
         let mut sink = TrackedWrite::new(&mut self.pages);
-        let page = CompressedPage::new(page(compressed.slice(..size)), self.body.len());
+        let page = CompressedPage::new(page(compressed.clone()), self.body.len() + tail.len());
         let written = SerializedPageWriter::new(&mut sink).write_page(page).map_err(parquet_error)?;
         sink.into_inner().map_err(parquet_error)?;
         // The page is gone, so this takes the buffer back without a copy.

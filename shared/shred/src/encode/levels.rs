@@ -47,7 +47,8 @@ impl Frame {
     /// The frame of the fields of the objects at `rows`. A record's own fields are columns, and take no level.
     pub fn of_fields(&self, rows: &Rows, is_record: bool) -> Self {
         let level = self.level + u8::from(!is_record);
-        let indexes: Vec<_> = rows.iter().map(|position| self.indexes[position]).collect();
+        let mut indexes = Vec::with_capacity(rows.len());
+        rows.iter().for_each(|position| indexes.push(self.indexes[position]));
         let mut definitions = self.definitions.clone();
         indexes.iter().for_each(|&index| definitions[index as usize] = level);
         Self { definitions, repetitions: self.repetitions.clone(), indexes, level, is_element: false }
@@ -59,16 +60,27 @@ impl Frame {
         let (level, repeated) = (empty + 1, self.repetitions.max + 1);
         let most = self.definitions.len() + items.len() as usize;
         let (mut definitions, mut repetitions) = (vec![level; most], vec![repeated; most]);
-        let mut indexes = Vec::with_capacity(items.len() as usize);
-        let mut owners = rows.iter().map(|position| self.indexes[position] as usize).enumerate().peekable();
-        let mut at = 0;
-        for (index, &definition) in self.definitions.iter().enumerate() {
+        // The levels of this frame that open a list, with its length; the others stay as they are.
+        const NO_LIST: u32 = u32::MAX;
+        let mut lengths = vec![NO_LIST; self.definitions.len()];
+        rows.iter()
+            .enumerate()
+            .for_each(|(owner, position)| lengths[self.indexes[position] as usize] = items.range(owner).len() as u32);
+        // An item's index is its position, plus the levels before it that hold no item. No branch depends on a length.
+        let mut indexes = vec![0; items.len() as usize + 1];
+        let (mut at, mut position) = (0, 0);
+        for (index, (&definition, &length)) in self.definitions.iter().zip(&lengths).enumerate() {
+            let count = if length == NO_LIST { 0 } else { length as usize };
             repetitions[at] = self.repetitions.levels.get(index).copied().unwrap_or(0);
-            let count = owners.next_if(|(_, owner)| *owner == index).map(|(owner, _)| items.range(owner).len());
-            definitions[at] = count.map_or(definition, |count| empty + u8::from(count > 0));
-            let count = count.unwrap_or(0);
-            indexes.extend(at as u32..(at + count) as u32);
-            at += count.max(1);
+            definitions[at] = if length == NO_LIST { definition } else { empty + u8::from(count > 0) };
+            indexes[position] += u32::from(count == 0);
+            (at, position) = (at + count.max(1), position + count);
+        }
+        indexes.pop();
+        let mut gaps = 0;
+        for (position, index) in indexes.iter_mut().enumerate() {
+            gaps += *index;
+            *index = position as u32 + gaps;
         }
         definitions.truncate(at);
         repetitions.truncate(at);

@@ -4,6 +4,7 @@
 //! ("sealed") as soon as they are read, and named only when the file is assembled.
 mod bounds;
 mod chunk;
+mod codec;
 mod dictionary;
 mod file;
 mod layout;

@@ -38,13 +38,16 @@ pub fn width_of(max: u32) -> u32 {
     u32::BITS - max.leading_zeros()
 }
 
-pub fn write_run(value: u32, count: usize, width: u32, out: &mut Vec<u8>) {
-    let mut header = count << 1;
-    while header >= 0x80 {
-        out.push(header as u8 | 0x80);
-        header >>= 7;
+pub fn write_varint(mut value: usize, out: &mut Vec<u8>) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
     }
-    out.push(header as u8);
+    out.push(value as u8);
+}
+
+pub fn write_run(value: u32, count: usize, width: u32, out: &mut Vec<u8>) {
+    write_varint(count << 1, out);
     out.extend_from_slice(&value.to_le_bytes()[..width.div_ceil(8) as usize]);
 }
 

@@ -13,7 +13,8 @@ pub trait Scalars: Values {
     fn count(&self) -> usize;
     /// The distinct values, if a dictionary pays.
     fn dictionary(&self, numbers: &mut Vec<u16>) -> Option<Self>;
-    fn write_plain(&self, out: &mut Vec<u8>);
+    /// Appends the plain encoding, or gives it if the values are held that way.
+    fn write_plain(&self, out: &mut Vec<u8>) -> &[u8];
     fn bounds(&self) -> Bounds;
     fn from_parquet(values: Vec<<Self::Parquet as DataType>::T>) -> Self;
     fn write_json(&self, index: usize, out: &mut Vec<u8>);
@@ -31,8 +32,9 @@ impl Scalars for Vec<bool> {
         None
     }
 
-    fn write_plain(&self, out: &mut Vec<u8>) {
+    fn write_plain(&self, out: &mut Vec<u8>) -> &[u8] {
         out.extend(self.chunks(8).map(|bits| bits.iter().rev().fold(0, |byte, &bit| byte << 1 | u8::from(bit))));
+        &[]
     }
 
     fn bounds(&self) -> Bounds {
@@ -60,8 +62,9 @@ impl Scalars for Vec<i64> {
         dictionary::build(self.iter().copied(), numbers)
     }
 
-    fn write_plain(&self, out: &mut Vec<u8>) {
+    fn write_plain(&self, out: &mut Vec<u8>) -> &[u8] {
         out.extend(self.iter().flat_map(|value| value.to_le_bytes()));
+        &[]
     }
 
     fn bounds(&self) -> Bounds {
@@ -90,8 +93,9 @@ impl Scalars for Vec<f64> {
         Some(distinct.into_iter().map(f64::from_bits).collect())
     }
 
-    fn write_plain(&self, out: &mut Vec<u8>) {
+    fn write_plain(&self, out: &mut Vec<u8>) -> &[u8] {
         out.extend(self.iter().flat_map(|value| value.to_le_bytes()));
+        &[]
     }
 
     fn bounds(&self) -> Bounds {
@@ -116,11 +120,12 @@ impl Scalars for Strings {
     }
 
     fn dictionary(&self, numbers: &mut Vec<u16>) -> Option<Self> {
-        dictionary::build(self.iter(), numbers).map(Self::from_iter)
+        let keys = self.iter_with_rest().map(|(text, rest)| dictionary::Text::new(text, rest));
+        Some(dictionary::build(keys, numbers)?.into_iter().map(|key| key.bytes).collect())
     }
 
-    fn write_plain(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(self.plain());
+    fn write_plain(&self, _: &mut Vec<u8>) -> &[u8] {
+        self.plain()
     }
 
     fn bounds(&self) -> Bounds {

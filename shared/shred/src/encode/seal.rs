@@ -19,8 +19,10 @@ pub type Sealed = ChunkInfo;
 
 impl Encoder {
     /// Swaps the batch's values for places in the pages that this gives. Lists, objects and exact texts stay.
-    pub fn seal(&mut self, batch: &mut Batch) -> Result<&[u8]> {
+    pub fn seal(&mut self, batch: &mut Batch, text_size: usize) -> Result<&[u8]> {
         self.pages.clear();
+        // Memory counts only once it is touched, and growing by doubling would touch twice as much.
+        self.reserve(text_size);
         self.seal_slot(&mut batch.root, &Frame::root(batch.rows), true)?;
         Ok(&self.pages)
     }
@@ -51,7 +53,8 @@ impl Encoder {
     fn seal_leaf<V: Scalars>(&mut self, leaf: &mut Option<Box<Leaf<V>>>, frame: &Frame) -> Result<()> {
         if let Some(leaf) = leaf {
             let sealed = self.chunk(frame, Some(&leaf.rows), &leaf.values)?;
-            **leaf = Leaf { sealed: Some(Box::new(sealed)), ..Leaf::default() };
+            leaf.sealed = Some(Box::new(sealed));
+            leaf.clear();
         }
         Ok(())
     }

@@ -3,6 +3,7 @@ use std::io::{ErrorKind, Read};
 use lakereflex_core::Result;
 
 use super::decode::Reader;
+use crate::buffer::Buffer;
 use crate::json::{Framing, PADDING, Text, guess_boundary};
 
 /// One stretch of the input, at the start of the buffer that was lent for it.
@@ -18,8 +19,6 @@ pub struct Chunk {
 pub struct Chunks {
     input: Reader,
     size: usize,
-    /// How much buffer to start with, so that a small object takes little.
-    first_size: usize,
     leftover: Vec<u8>,
     index: usize,
     document: Framing,
@@ -28,12 +27,10 @@ pub struct Chunks {
 }
 
 impl Chunks {
-    pub fn new(input: Reader, size: usize, expected: usize) -> Self {
-        let first_size = expected.saturating_add(1).min(size);
+    pub fn new(input: Reader, size: usize) -> Self {
         Self {
             input,
             size,
-            first_size,
             leftover: Vec::new(),
             index: 0,
             document: Framing::Values,
@@ -42,7 +39,7 @@ impl Chunks {
         }
     }
 
-    pub fn next(&mut self, buffer: &mut Vec<u8>) -> Result<Option<Chunk>> {
+    pub fn next(&mut self, buffer: &mut Buffer) -> Result<Option<Chunk>> {
         if self.is_done {
             return Ok(None);
         }
@@ -63,18 +60,17 @@ impl Chunks {
         Ok(Some(Chunk { index, len, is_last: self.is_done, framing }))
     }
 
-    fn fill(&mut self, buffer: &mut Vec<u8>) -> Result<usize> {
+    fn fill(&mut self, buffer: &mut Buffer) -> Result<usize> {
         let mut filled = self.leftover.len();
         let wanted = self.size.max(filled * 2);
-        let first_size = if self.index == 0 { self.first_size } else { wanted };
-        if buffer.len() < first_size + PADDING {
-            *buffer = vec![0; first_size + PADDING];
+        if buffer.len() <= filled + PADDING {
+            *buffer = Buffer::starting_with(&[], wanted + PADDING)?;
         }
         buffer[..filled].copy_from_slice(&self.leftover);
         self.leftover.clear();
         while filled < wanted && !self.is_done {
             if filled + PADDING == buffer.len() {
-                buffer.resize(wanted.min(filled * 4) + PADDING, 0);
+                *buffer = Buffer::starting_with(&buffer[..filled], wanted.min(filled * 4) + PADDING)?;
             }
             let end = wanted.min(buffer.len() - PADDING);
             match self.input.read(&mut buffer[filled..end]) {

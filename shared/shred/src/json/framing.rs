@@ -10,6 +10,9 @@ use super::skip::skip_value;
 use super::{Fault, Reason, Step, Text, before_blanks, is_space, last_token_byte, skip_blanks, skip_space};
 use crate::batch::{Batch, Slot};
 
+/// After this much text, the columns are sized for the rest.
+const SAMPLE: usize = 256 << 10;
+
 /// Where the parser stands between two records.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Framing {
@@ -101,12 +104,13 @@ fn check_scalar_end(text: Text, framing: Framing, end: usize) -> Step<()> {
     if ends_input || followers.contains(&text.bytes[next]) { Ok(()) } else { Err(Reason::TextAfterValue.at(next)) }
 }
 
-/// Reads as many records as the text holds whole, starting in the state `framing`.
-pub fn parse(text: Text, mut framing: Framing, maps: &Arc<Maps>) -> Parsed {
+/// Reads as many records as the text holds whole, starting in the state `framing`. `spare` gives its memory.
+pub fn parse(text: Text, mut framing: Framing, maps: &Arc<Maps>, spare: Slot) -> Parsed {
     let bytes = text.bytes;
     let mut shredder = Shredder::new(bytes);
     let mut batch = Batch { rows: 0, root: Slot::following(Some(maps)) };
     let (mut rejects, mut longest_record, mut at) = (Vec::<Reject>::new(), 0..0, 0);
+    let mut spare = Some(spare);
     let consumed = loop {
         let start = skip_filler(bytes, at);
         if start >= text.len() {
@@ -125,6 +129,9 @@ pub fn parse(text: Text, mut framing: Framing, maps: &Arc<Maps>) -> Parsed {
                     Ok(end) => {
                         at = end;
                         batch.rows += 1;
+                        if let Some(spare) = spare.take_if(|_| end > SAMPLE) {
+                            batch.root.make_room((text.len() + text.len() / 8) / end + 1, spare);
+                        }
                     }
                     Err(fault) => {
                         let end = if text.may_go_on(fault) { None } else { end_of_broken(text, start, framing) };

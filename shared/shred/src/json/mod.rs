@@ -12,7 +12,7 @@ pub use framing::{Framing, Parsed, Reject, parse};
 pub use shredder::Spelling;
 
 /// Zero bytes after the text. No token goes on through a zero, so every scan stops at the first.
-pub const PADDING: usize = 64;
+pub const PADDING: usize = 128;
 
 /// A stretch of input, followed by [`PADDING`].
 #[derive(Clone, Copy)]
@@ -24,10 +24,7 @@ pub struct Text<'a> {
 
 impl<'a> Text<'a> {
     /// Pads the first `len` bytes of `buffer`, over whatever follows them.
-    pub fn pad(buffer: &'a mut Vec<u8>, len: usize, is_last: bool) -> Self {
-        if buffer.len() < len + PADDING {
-            buffer.resize(len + PADDING, 0);
-        }
+    pub fn pad(buffer: &'a mut [u8], len: usize, is_last: bool) -> Self {
         buffer[len..len + PADDING].fill(0);
         Self { bytes: &buffer[..len + PADDING], is_last }
     }

@@ -160,7 +160,7 @@ mod tests {
             ("1e-400", Number::OutOfRange),
             ("1e400", Number::OutOfRange),
         ] {
-            let text = [written.as_bytes(), &[0; 64]].concat();
+            let text = [written.as_bytes(), &[0; crate::json::PADDING]].concat();
             assert_eq!(parse(&text, 0), Ok((expected, written.len())), "{written}");
         }
     }

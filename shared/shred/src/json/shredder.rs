@@ -48,6 +48,7 @@ enum Member {
 
 pub struct Shredder<'a> {
     text: &'a [u8],
+    utf8_until: usize,
     paths: usize,
     /// Values went unread for want of room for their paths, so the batch serves only to find maps.
     pub has_overflowed: bool,
@@ -62,7 +63,7 @@ fn push<T>(leaf: &mut Option<Box<Leaf<Vec<T>>>>, position: u32, value: T) {
 
 impl<'a> Shredder<'a> {
     pub fn new(text: &'a [u8]) -> Self {
-        Self { text, paths: 0, has_overflowed: false }
+        Self { text, utf8_until: 0, paths: 0, has_overflowed: false }
     }
 
     /// Adds the record at `start` as `row`, if it is valid and `ends_well` takes its end. Otherwise it adds nothing.
@@ -76,8 +77,7 @@ impl<'a> Shredder<'a> {
         let (paths, has_overflowed) = (self.paths, self.has_overflowed);
         let shredded = self.value(root, row, start, 0).and_then(|end| {
             ends_well(end)?;
-            simdutf8::compat::from_utf8(&self.text[start..end])
-                .map_err(|bad| Reason::Utf8.at(start + bad.valid_up_to()))?;
+            self.check_utf8(start, end)?;
             Ok(end)
         });
         match shredded {
@@ -90,6 +90,15 @@ impl<'a> Shredder<'a> {
             }
         }
         shredded
+    }
+
+    /// Checks a stretch ahead, which costs less than a call for each record.
+    fn check_utf8(&mut self, start: usize, end: usize) -> Step<()> {
+        if end > self.utf8_until {
+            let ahead = &self.text[start..self.text.len().min(end + (16 << 10))];
+            self.utf8_until = start + simdutf8::compat::from_utf8(ahead).map_or_else(|bad| bad.valid_up_to(), str::len);
+        }
+        if end > self.utf8_until { Err(Reason::Utf8.at(self.utf8_until)) } else { Ok(()) }
     }
 
     #[inline(always)]

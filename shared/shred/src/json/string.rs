@@ -1,3 +1,5 @@
+use std::hint::select_unpredictable;
+
 use wide::u8x16;
 
 use super::{Reason, Step, block};
@@ -57,26 +59,64 @@ fn copy_plain(text: &[u8], mut at: usize, out: &mut Vec<u8>) -> usize {
     }
 }
 
+/// Text with many escapes is ruled by mispredicted branches. So this finds all escapes of a window at
+/// once, and decodes the usual ones with no branch, into a buffer whose length stays in a register.
 #[inline(never)]
 fn unescape_rest(text: &[u8], mut at: usize, out: &mut Vec<u8>) -> Step<Unescaped> {
-    let mut is_lossy = false;
+    const WINDOW: usize = 2 * BLOCK;
+    const FLUSH_AT: usize = 384;
+    // `len` stays below this. Taking it modulo that shows the compiler so, which drops the bounds checks.
+    const ROOM: usize = 512;
+    let (mut buffer, mut len, mut is_lossy) = ([0; ROOM + WINDOW], 0, false);
     loop {
-        match text[at] {
-            b'"' => return Ok(Unescaped { end: at + 1, is_lossy }),
-            b'\\' => {}
-            _ => return Err(Reason::ControlCharacter.at(at)),
+        if len >= FLUSH_AT {
+            out.extend_from_slice(&buffer[..len]);
+            len = 0;
         }
-        while text[at] == b'\\' {
-            let (character, end) = escape(text, at)?;
-            is_lossy |= character.is_none();
-            let mut bytes = [0; 4];
-            let end_of_out = out.len() + character.unwrap_or(char::REPLACEMENT_CHARACTER).encode_utf8(&mut bytes).len();
-            out.extend_from_slice(&bytes);
-            out.truncate(end_of_out);
-            at = end;
+        let window = &text[at..at + 2 * WINDOW];
+        let mut specials =
+            u64::from(special_bytes(&block(window, 0))) | u64::from(special_bytes(&block(window, BLOCK))) << BLOCK;
+        let mut from = 0;
+        loop {
+            buffer[len % ROOM..][..WINDOW].copy_from_slice(&window[from % WINDOW..][..WINDOW]);
+            if specials == 0 {
+                len += WINDOW.saturating_sub(from);
+                at += from.max(WINDOW);
+                break;
+            }
+            let special = specials.trailing_zeros() as usize;
+            len += special - from;
+            let bytes = block(window, special);
+            let (code, width) = usual_escape(bytes);
+            if code & !0x7FF == 0xD800 || code > 0xFFFF || bytes[0] != b'\\' {
+                at += special;
+                out.extend_from_slice(&buffer[..len]);
+                match bytes[0] {
+                    b'"' => return Ok(Unescaped { end: at + 1, is_lossy }),
+                    b'\\' => {}
+                    _ => return Err(Reason::ControlCharacter.at(at)),
+                }
+                let (character, end) = escape(text, at)?;
+                is_lossy |= character.is_none();
+                (at, len) = (end, character.unwrap_or(char::REPLACEMENT_CHARACTER).encode_utf8(&mut buffer).len());
+                break;
+            }
+            let (utf8, size) = utf8_of(code);
+            buffer[len % ROOM..][..4].copy_from_slice(&utf8.to_le_bytes());
+            (len, from) = (len + size, special + width);
+            // The escaped byte may be special too.
+            specials &= !(0b11 << special);
         }
-        at = copy_plain(text, at, out);
     }
+}
+
+/// For a character below U+10000: its bytes, the first lowest, and their number.
+#[inline(always)]
+fn utf8_of(code: u32) -> (u32, usize) {
+    let two = 0x80C0 | code >> 6 | (code & 0x3F) << 8;
+    let three = 0x8080E0 | code >> 12 | (code >> 6 & 0x3F) << 8 | (code & 0x3F) << 16;
+    let bytes = select_unpredictable(code < 0x80, code, select_unpredictable(code < 0x800, two, three));
+    (bytes, 1 + usize::from(code >= 0x80) + usize::from(code >= 0x800))
 }
 
 /// The position after the string whose opening quote is at `quote`.
@@ -93,48 +133,35 @@ pub fn skip(text: &[u8], quote: usize) -> Step {
 }
 
 /// The character of the escape at `at`, or `None` for a lone surrogate, and the position after it.
-#[inline(always)]
 fn escape(text: &[u8], at: usize) -> Step<(Option<char>, usize)> {
-    let [_, letter, digits @ ..] = block::<6>(text, at);
-    let character = match letter {
-        b'u' => {
-            let unit = hex(digits).ok_or_else(|| Reason::Escape.at(at))?;
-            return Ok(char::from_u32(unit).map_or_else(|| surrogate(text, at, unit), |one| (Some(one), at + 6)));
+    let (code, width) = usual_escape(block(text, at));
+    match (code, usual_escape(block(text, at + width)).0) {
+        (0x10000.., _) => Err(Reason::Escape.at(at)),
+        (0xD800..=0xDBFF, low @ 0xDC00..=0xDFFF) if text[at + width] == b'\\' => {
+            Ok((char::from_u32(0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00)), at + 2 * width))
         }
-        b'"' | b'\\' | b'/' => letter,
-        b'n' => b'\n',
-        b't' => b'\t',
-        b'r' => b'\r',
-        b'b' => 0x08,
-        b'f' => 0x0c,
-        _ => return Err(Reason::Escape.at(at)),
-    };
-    Ok((Some(char::from(character)), at + 2))
-}
-
-#[inline(never)]
-fn surrogate(text: &[u8], at: usize, high: u32) -> (Option<char>, usize) {
-    let [slash, letter, digits @ ..] = block::<6>(text, at + 6);
-    match hex(digits) {
-        Some(low @ 0xDC00..=0xDFFF) if high < 0xDC00 && [slash, letter] == *b"\\u" => {
-            (char::from_u32(0x10000 + ((high - 0xD800) << 10) + (low - 0xDC00)), at + 12)
-        }
-        _ => (None, at + 6),
+        _ => Ok((char::from_u32(code), at + width)),
     }
 }
 
+/// The UTF-16 unit of an escape, or something above 0xFFFF if it is malformed, and the escape's length.
 #[inline(always)]
-fn hex(digits: [u8; 4]) -> Option<u32> {
-    const VALUES: [i8; 256] = {
-        let (mut values, mut byte) = ([-1; 256], 0);
-        while byte < 256 {
-            if let Some(value) = (byte as u8 as char).to_digit(16) {
-                values[byte] = value as i8;
-            }
-            byte += 1;
-        }
-        values
-    };
-    let [a, b, c, d] = digits.map(|digit| i32::from(VALUES[usize::from(digit)]));
-    u32::try_from(a << 12 | b << 8 | c << 4 | d).ok()
+fn usual_escape([_, letter, digits @ ..]: [u8; 6]) -> (u32, usize) {
+    static DIGITS: [i8; 256] = table(
+        b"0123456789abcdefABCDEF",
+        [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 10, 11, 12, 13, 14, 15],
+    );
+    static LETTERS: [i8; 256] = table(b"\"\\/bfnrt", *b"\"\\/\x08\x0c\n\r\t");
+    let [a, b, c, d] = digits.map(|digit| DIGITS[usize::from(digit)] as u32);
+    select_unpredictable(letter == b'u', (a << 12 | b << 8 | c << 4 | d, 6), (LETTERS[usize::from(letter)] as u32, 2))
+}
+
+/// Every other byte gives -1.
+const fn table<const N: usize>(bytes: &[u8; N], values: [u8; N]) -> [i8; 256] {
+    let (mut table, mut index) = ([-1; 256], 0);
+    while index < N {
+        table[bytes[index] as usize] = values[index] as i8;
+        index += 1;
+    }
+    table
 }
