@@ -9,6 +9,7 @@ mod dictionary;
 mod file;
 mod layout;
 mod levels;
+mod render;
 mod rescue;
 mod rle;
 mod row_group;

@@ -42,7 +42,6 @@ struct Entry {
     row: u32,
     /// Into `pointers` and `texts`.
     index: u32,
-    is_exact: bool,
 }
 
 #[derive(Default)]
@@ -54,33 +53,31 @@ pub struct Rescued {
 }
 
 impl Rescued {
-    /// An exact text is the input's own, and stands for everything at and below its pointer.
-    pub fn add(&mut self, trail: &Trail, position: usize, is_exact: bool, text: impl FnOnce(&mut Vec<u8>)) {
+    /// The first text for a pointer stands for everything at and below it.
+    pub fn add(&mut self, trail: &Trail, position: usize, text: impl FnOnce(&mut Vec<u8>)) {
         self.scratch.clear();
         let row = trail.locate(position, &mut self.scratch);
-        self.entries.push(Entry { row, index: self.pointers.len() as u32, is_exact });
+        self.entries.push(Entry { row, index: self.pointers.len() as u32 });
         self.pointers.push(&self.scratch);
         self.scratch.clear();
         text(&mut self.scratch);
         self.texts.push(&self.scratch);
     }
 
-    /// As a map for each record that has entries, with parents before their children.
+    /// As a map for each record that has entries.
     pub fn into_slot(mut self) -> Slot {
         let pointer = |entry: &Entry| self.pointers.get(entry.index as usize);
-        self.entries.sort_by(|a, b| {
-            (a.row.cmp(&b.row)).then_with(|| pointer(a).cmp(pointer(b))).then(b.is_exact.cmp(&a.is_exact))
-        });
+        self.entries.sort_by(|a, b| a.row.cmp(&b.row).then_with(|| pointer(a).cmp(pointer(b))));
         let (mut object, mut items, mut texts) = (Object::default(), Items::default(), Strings::default());
         for entries in self.entries.chunk_by(|a, b| a.row == b.row) {
-            let mut exact: Vec<&[u8]> = Vec::new();
+            let mut kept: Vec<&[u8]> = Vec::new();
             for entry in entries {
                 let pointer = pointer(entry);
-                exact.retain(|outer| pointer.starts_with(outer));
-                if exact.iter().any(|outer| matches!(pointer.get(outer.len()), None | Some(b'/'))) {
+                kept.retain(|outer| pointer.starts_with(outer));
+                if kept.iter().any(|outer| matches!(pointer.get(outer.len()), None | Some(b'/'))) {
                     continue;
                 }
-                exact.extend(entry.is_exact.then_some(pointer));
+                kept.push(pointer);
                 items.keys.push(pointer);
                 texts.push_from(&self.texts, entry.index as usize);
             }

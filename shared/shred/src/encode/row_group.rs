@@ -1,16 +1,15 @@
 //! Fits one batch to the agreed columns. Sealed chunks are used as they are, late columns get chunks
 //! of nulls, whole numbers join their `double` column, and what has no column goes to `_rescued`.
-use std::borrow::Cow;
-
 use bytes::Bytes;
 use lakereflex_core::{Error, Result};
 
 use super::chunk::{ChunkInfo, Encoder};
 use super::layout::{FileLayout, InFolder, Node};
 use super::levels::Frame;
+use super::render::{ListText, ObjectText};
 use super::rescue::{Rescued, Trail};
 use super::scalar::Scalars;
-use super::seal::unseal;
+use super::seal::SealedPages;
 use crate::batch::{Batch, Items, Leaf, List, Object, Rows, Slot};
 
 /// Above this, not every whole number is a double.
@@ -29,9 +28,8 @@ enum Placed {
 }
 
 struct Fitter<'a> {
-    layout: &'a FileLayout,
     in_folder: &'a [InFolder],
-    sealed_pages: &'a Bytes,
+    sealed: SealedPages,
     encoder: Encoder,
     chunks: Vec<Option<Placed>>,
     rescued: Rescued,
@@ -45,9 +43,8 @@ pub fn fit(
     in_folder: &[InFolder],
 ) -> Result<RowGroup> {
     let mut fitter = Fitter {
-        layout,
         in_folder,
-        sealed_pages,
+        sealed: SealedPages { bytes: sealed_pages.clone(), compression: layout.compression },
         encoder: Encoder::new(layout.compression),
         chunks: vec![None; layout.schema.num_columns()],
         rescued: Rescued::default(),
@@ -74,9 +71,10 @@ pub fn fit(
 
 impl Fitter<'_> {
     fn slot(&mut self, slot: &Slot, node: &Node, frame: &Frame, trail: &Trail) -> Result<()> {
+        // Exact texts come first, so that they win over other text for the same value.
         if let Some(exact) = &slot.exact {
             for (position, text) in exact.rows.iter().zip(exact.values.iter()) {
-                self.rescued.add(trail, position, true, |out| out.extend_from_slice(text));
+                self.rescued.add(trail, position, |out| out.extend_from_slice(text));
             }
         }
         let folder_is_string = match trail {
@@ -101,10 +99,6 @@ impl Fitter<'_> {
         Ok(())
     }
 
-    fn unseal<'a, V: Scalars>(&self, leaf: &'a Leaf<V>, frame: &Frame) -> Result<Cow<'a, Leaf<V>>> {
-        unseal(leaf, frame, self.sealed_pages, self.layout.compression)
-    }
-
     fn leaf<V: Scalars>(
         &mut self,
         leaf: Option<&Leaf<V>>,
@@ -122,9 +116,9 @@ impl Fitter<'_> {
                 self.chunks[column] = Some(Placed::Fresh(self.encoder.chunk(frame, Some(rows), values)?));
             }
             (Some(leaf), None) => {
-                let leaf = self.unseal(leaf, frame)?;
+                let leaf = self.sealed.unseal(leaf, frame)?;
                 for (index, position) in leaf.rows.iter().enumerate() {
-                    self.rescued.add(trail, position, false, |out| leaf.values.write_json(index, out));
+                    self.rescued.add(trail, position, |out| leaf.values.write_json(index, out));
                 }
             }
             (None, None) => {}
@@ -138,8 +132,8 @@ impl Fitter<'_> {
             self.leaf(slot.integers.as_deref(), node.integers, frame, trail)?;
             return self.leaf(slot.doubles.as_deref(), node.doubles, frame, trail);
         };
-        let (integers, nothing) = (self.unseal(integers, frame)?, Leaf::default());
-        let doubles = self.unseal(slot.doubles.as_deref().unwrap_or(&nothing), frame)?;
+        let (integers, nothing) = (self.sealed.unseal(integers, frame)?, Leaf::default());
+        let doubles = self.sealed.unseal(slot.doubles.as_deref().unwrap_or(&nothing), frame)?;
         let mut doubles = doubles.rows.iter().zip(doubles.values.iter().copied()).peekable();
         let mut merged = Leaf::<Vec<f64>>::default();
         let mut push = |(position, value): (usize, f64)| {
@@ -152,39 +146,38 @@ impl Fitter<'_> {
             }
             push((position, value as f64));
             if value.unsigned_abs() > MAX_SAFE_INTEGER {
-                self.rescued.add(trail, position, false, |out| integers.values.write_json(index, out));
+                self.rescued.add(trail, position, |out| integers.values.write_json(index, out));
             }
         }
         doubles.for_each(push);
         self.leaf(Some(&merged), node.doubles, frame, trail)
     }
 
-    fn list(&mut self, List { rows, items }: &List, node: &Node, frame: &Frame, trail: &Trail) -> Result<()> {
-        if node.element.is_none() {
-            // The list's shape. Its values follow under their own pointers.
-            for (owner, position) in rows.iter().enumerate() {
-                let nulls = "null,".repeat(items.range(owner).len());
-                self.rescued.add(trail, position, false, |out| {
-                    out.extend([b"[", nulls.trim_end_matches(',').as_bytes(), b"]"].concat())
-                });
-            }
-        }
-        let inner = Trail::Item { above: trail, owners: rows, items };
+    fn list(&mut self, list: &List, node: &Node, frame: &Frame, trail: &Trail) -> Result<()> {
+        let List { rows, items } = list;
+        let Some(element) = &node.element else {
+            let mut text = ListText::new(list, frame, &self.sealed)?;
+            rows.iter()
+                .enumerate()
+                .for_each(|(index, position)| self.rescued.add(trail, position, |out| text.write(index, out)));
+            return Ok(());
+        };
         self.slot(
             &items.values,
-            node.element.as_deref().unwrap_or(&Node::default()),
+            element,
             &frame.of_items(rows, items, true),
-            &inner,
+            &Trail::Item { above: trail, owners: rows, items },
         )
     }
 
     fn object(&mut self, object: &Object, node: &Node, frame: &Frame, trail: &Trail) -> Result<()> {
         let is_record = matches!(trail, Trail::Record);
         if !is_record && node.fields.is_empty() && node.entry.is_none() {
-            object
-                .rows
-                .iter()
-                .for_each(|position| self.rescued.add(trail, position, false, |out| out.extend_from_slice(b"{}")));
+            let (mut text, rows) = (ObjectText::new(object, frame, &self.sealed)?, &object.rows);
+            rows.iter()
+                .enumerate()
+                .for_each(|(index, position)| self.rescued.add(trail, position, |out| text.write(index, out)));
+            return Ok(());
         }
         let inner = frame.of_fields(&object.rows, is_record);
         let (no_slot, no_node) = (Slot::default(), Node::default());

@@ -60,29 +60,32 @@ impl Encoder {
     }
 }
 
-/// The leaf with its positions and values, decoded from `pages` if it is sealed.
-pub fn unseal<'a, V: Scalars>(
-    leaf: &'a Leaf<V>,
-    frame: &Frame,
-    pages: &Bytes,
-    compression: Compression,
-) -> Result<Cow<'a, Leaf<V>>> {
-    let Some(sealed) = &leaf.sealed else { return Ok(Cow::Borrowed(leaf)) };
-    let physical = Type::primitive_type_builder("sealed", V::PHYSICAL).build().map_err(parquet_error)?;
-    let (present, repeated) = (i16::from(frame.level) + 1, i16::from(frame.repetitions.max));
-    let column = Arc::new(ColumnDescriptor::new(Arc::new(physical), present, repeated, ColumnPath::from("sealed")));
-    let metadata = sealed.metadata(column.clone(), compression, sealed.range.start)?;
-    let pages = SerializedPageReader::new(Arc::new(pages.clone()), &metadata, frame.definitions.len(), None)
-        .map_err(parquet_error)?;
-    let (mut definitions, mut values) = (Vec::new(), Vec::new());
-    ColumnReaderImpl::<V::Parquet>::new(column, Box::new(pages))
-        .read_records(frame.definitions.len(), Some(&mut definitions), Some(&mut Vec::new()), &mut values)
-        .map_err(parquet_error)?;
-    let mut rows = Rows::default();
-    for (position, &index) in frame.indexes.iter().enumerate() {
-        if definitions[index as usize] == present {
-            rows.push(position as u32);
+/// What the leaves of a sealed batch point into.
+pub struct SealedPages {
+    pub bytes: Bytes,
+    pub compression: Compression,
+}
+
+impl SealedPages {
+    /// The leaf with its positions and values, decoded if it is sealed.
+    pub fn unseal<'a, V: Scalars>(&self, leaf: &'a Leaf<V>, frame: &Frame) -> Result<Cow<'a, Leaf<V>>> {
+        let Some(sealed) = &leaf.sealed else { return Ok(Cow::Borrowed(leaf)) };
+        let physical = Type::primitive_type_builder("sealed", V::PHYSICAL).build().map_err(parquet_error)?;
+        let (present, repeated) = (i16::from(frame.level) + 1, i16::from(frame.repetitions.max));
+        let column = Arc::new(ColumnDescriptor::new(Arc::new(physical), present, repeated, ColumnPath::from("sealed")));
+        let metadata = sealed.metadata(column.clone(), self.compression, sealed.range.start)?;
+        let pages = SerializedPageReader::new(Arc::new(self.bytes.clone()), &metadata, frame.definitions.len(), None)
+            .map_err(parquet_error)?;
+        let (mut definitions, mut values) = (Vec::new(), Vec::new());
+        ColumnReaderImpl::<V::Parquet>::new(column, Box::new(pages))
+            .read_records(frame.definitions.len(), Some(&mut definitions), Some(&mut Vec::new()), &mut values)
+            .map_err(parquet_error)?;
+        let mut rows = Rows::default();
+        for (position, &index) in frame.indexes.iter().enumerate() {
+            if definitions[index as usize] == present {
+                rows.push(position as u32);
+            }
         }
+        Ok(Cow::Owned(Leaf { rows, values: V::from_parquet(values), sealed: None }))
     }
-    Ok(Cow::Owned(Leaf { rows, values: V::from_parquet(values), sealed: None }))
 }

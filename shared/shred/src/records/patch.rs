@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 /// One record's `_rescued` entries, as a tree.
 #[derive(Default)]
 pub struct Patch<'a> {
-    /// With children, this is only a shape: `{}`, or a list of nulls.
     pub text: Option<&'a str>,
     pub children: BTreeMap<Cow<'a, str>, Patch<'a>>,
 }
@@ -18,11 +17,8 @@ impl<'a> Patch<'a> {
             Some(text);
     }
 
-    /// A record that was rescued whole already has the member.
     pub fn insert_member_if_absent(&mut self, key: &'a str, text: &'a str) {
-        if self.text.is_none() {
-            self.children.entry(key.into()).or_insert(Self { text: Some(text), children: BTreeMap::new() });
-        }
+        self.children.entry(key.into()).or_insert(Self { text: Some(text), children: BTreeMap::new() });
     }
 
     pub fn child(&self, key: &str) -> Option<&Self> {

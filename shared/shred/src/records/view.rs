@@ -116,13 +116,9 @@ impl<'a> View<'a> {
 
     /// Writes the value at `index`, or says that there is none.
     fn write(&self, index: usize, patch: Option<&Patch>, out: &mut Vec<u8>) -> bool {
-        if let Some(patch @ Patch { text: Some(text), children }) = patch {
-            match text.as_bytes() {
-                // Line breaks in JSON text are only ever white space.
-                text if children.is_empty() => out.extend(text.iter().filter(|byte| !matches!(byte, b'\n' | b'\r'))),
-                b"{}" => Self::default().write_object(index, Some(patch), out),
-                nulls => Self::default().write_list(0..nulls.len() / "null,".len(), Some(patch), out),
-            }
+        if let Some(text) = patch.and_then(|patch| patch.text) {
+            // Line breaks in JSON text are only ever white space.
+            out.extend(text.bytes().filter(|byte| !matches!(byte, b'\n' | b'\r')));
         } else if let Some(strings) = self.strings.filter(|array| array.is_valid(index)) {
             write_string(strings.value(index), out);
         } else if let Some(integers) = self.integers.filter(|array| array.is_valid(index)) {
