@@ -1,7 +1,7 @@
 //! Everything that reaches the terminal, apart from `cat`'s records.
 use std::io::Write;
 
-use lakereflex_convert::{Failure, Report};
+use lakereflex_convert::{Failure, Report, SetAside};
 use lakereflex_core::{Error, Kind};
 use serde::Serialize;
 
@@ -100,15 +100,28 @@ pub fn failures(failures: &[Failure]) {
 
 pub fn report(report: &Report, context: &Context) -> Status {
     failures(&report.failures);
+    for set_aside in report.tables.iter().flat_map(|table| &table.set_aside).take(MAX_LISTED) {
+        let SetAside { source, records, first, file } = set_aside;
+        eprintln!(
+            "warning: {}",
+            printable(&format!("{source} has {}, the first {first}", count(*records, "broken record")))
+        );
+        file.iter().for_each(|file| eprintln!("  set aside in {}", printable(file)));
+    }
     if context.json {
         json(report);
         return Status::of_report(report);
     }
-    for table in report.tables.iter().filter(|table| table.counts.objects + table.counts.unchanged > 0) {
+    for table in
+        report.tables.iter().filter(|table| table.counts.objects + table.counts.unchanged + table.counts.empty > 0)
+    {
         let counts = &table.counts;
         let verb = if context.dry_run { "would convert" } else { "converted" };
         let (records, objects) = (count(counts.records, "record"), count(counts.objects, "object"));
         line(&match counts.objects {
+            0 if counts.empty > 0 => {
+                format!("{}: no table made from {}", table.table, count(counts.empty, "empty object"))
+            }
             0 => format!("{}: nothing new in {}", table.table, count(counts.unchanged, "object")),
             _ => format!("{}: {verb} {records} from {objects} into {}", table.table, table.location),
         });
@@ -125,10 +138,7 @@ pub fn report(report: &Report, context: &Context) -> Status {
                     count(counts.null_partition, "record")
                 ),
             ),
-            (
-                counts.rejected > 0,
-                format!("{} set aside {}", count(counts.rejected, "broken record"), some_of(&table.reject_files)),
-            ),
+            (counts.rejected > 0, format!("{} set aside", count(counts.rejected, "broken record"))),
             (
                 !table.unused_folder_keys.is_empty(),
                 format!("folder keys that the table does not have: {}", some_of(&table.unused_folder_keys)),

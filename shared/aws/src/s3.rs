@@ -89,8 +89,7 @@ impl S3Store {
                     .build(),
             )
         };
-        let parts =
-            parts.zip(stream::iter(1..)).map(|part| send(part)).buffered(PARTS_AT_ONCE).boxed().try_collect().await?;
+        let parts = parts.zip(stream::iter(1..)).map(send).buffered(PARTS_AT_ONCE).boxed().try_collect().await?;
         let request =
             client.complete_multipart_upload().bucket(bucket(at)).key(at.key()).upload_id(id).if_none_match("*");
         let completed =

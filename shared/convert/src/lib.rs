@@ -15,4 +15,4 @@ mod table;
 pub use cat::cat;
 pub use converter::{Converter, Options, Progress};
 pub use ledger::Ledger;
-pub use report::{Failure, Report, TableReport};
+pub use report::{Failure, Report, SetAside, TableReport};

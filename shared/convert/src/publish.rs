@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 
 use crate::converter::Input;
 use crate::receipt::{Claim, Receipt, source_id};
-use crate::report::Counts;
+use crate::report::{Counts, SetAside};
 use crate::round::Fresh;
 use crate::table::{Table, made_anew};
 use crate::{Converter, Ledger, partitioning};
@@ -65,8 +65,8 @@ impl<'a> Publisher<'a> {
         Ok(Self { converter, table, ledger, layout, upload_memory: Semaphore::new(UPLOAD_MEMORY) })
     }
 
-    /// Gives the source's counts, and its file of rejects if it has one.
-    pub async fn publish(&self, source: Fresh<'_>) -> Result<(Counts, Option<String>)> {
+    /// Gives the source's counts, and what was set aside.
+    pub async fn publish(&self, source: Fresh<'_>) -> Result<(Counts, Option<SetAside>)> {
         let Fresh { input, receipt: earlier, version, staged } = source;
         let generation = earlier.as_ref().map_or(1, |earlier| earlier.value.generation + 1);
         let tag = format!("{}-{generation}", source_id(&input.location));
@@ -84,10 +84,19 @@ impl<'a> Publisher<'a> {
         }
         counts.files = uploads.len() as u64;
         let rejects = (staged.rejected > 0).then(|| reject_file(&tag, staged.rejects));
-        let reject_location = rejects.as_ref().map(|file| self.table.location.join(&file.name).to_string());
+        let file = rejects
+            .as_ref()
+            .filter(|_| !self.converter.options.dry_run)
+            .map(|file| self.table.location.join(&file.name).to_string());
+        let set_aside = staged.first_reject.map(|first| SetAside {
+            source: input.location.to_string(),
+            records: counts.rejected,
+            first,
+            file,
+        });
         uploads.extend(rejects);
         if self.converter.options.dry_run {
-            return Ok((counts, None));
+            return Ok((counts, set_aside));
         }
 
         let clock = &self.table.services.clock;
@@ -111,7 +120,7 @@ impl<'a> Publisher<'a> {
             return Err(made_anew());
         }
         match self.complete(input, Stored { value: receipt, version }).await? {
-            true => Ok((counts, reject_location)),
+            true => Ok((counts, set_aside)),
             false => Ok((Counts { unchanged: 1, ..Counts::default() }, None)),
         }
     }

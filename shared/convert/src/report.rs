@@ -7,6 +7,8 @@ pub struct Counts {
     pub objects: u64,
     /// Objects that were already converted, or that are gone.
     pub unchanged: u64,
+    /// Objects with no records, for a table that does not exist yet.
+    pub empty: u64,
     pub records: u64,
     pub rejected: u64,
     /// Records with no usable value for some partition key.
@@ -18,6 +20,7 @@ impl Counts {
     pub(crate) fn add(&mut self, more: &Self) {
         self.objects += more.objects;
         self.unchanged += more.unchanged;
+        self.empty += more.empty;
         self.records += more.records;
         self.rejected += more.rejected;
         self.null_partition += more.null_partition;
@@ -33,10 +36,20 @@ pub struct TableReport {
     pub counts: Counts,
     /// Top-level columns that were added or that gained fields.
     pub changed_columns: Vec<String>,
-    /// Where records were set aside.
-    pub reject_files: Vec<String>,
+    pub set_aside: Vec<SetAside>,
     /// Keys of the sources' `key=value` folders that the table is not partitioned by.
     pub unused_folder_keys: Vec<String>,
+}
+
+/// The broken records of one source.
+#[derive(Debug, Serialize)]
+pub struct SetAside {
+    pub source: String,
+    pub records: u64,
+    /// The place and cause of the first.
+    pub first: String,
+    /// Holds them all. A dry run writes none.
+    pub file: Option<String>,
 }
 
 #[derive(Debug, Serialize)]

@@ -81,7 +81,8 @@ async fn attempt_all<'a>(
     let (ledger, Sources { fresh, settled, mut failed, .. }) =
         stage_and_agree(converter, table, inputs, report).await?;
     if ledger.revision == 0 {
-        report.counts.unchanged += (fresh.len() + settled.len()) as u64;
+        report.counts.empty += fresh.len() as u64;
+        report.counts.unchanged += settled.len() as u64;
         return Ok(failed);
     }
     note_unused_folders(&ledger, &fresh, report);
@@ -111,9 +112,9 @@ async fn attempt_all<'a>(
         .buffered(SOURCES_AT_ONCE);
     while let Some((input, result)) = published.next().await {
         match result {
-            Ok((counts, reject_file)) => {
+            Ok((counts, set_aside)) => {
                 report.counts.add(&counts);
-                report.reject_files.extend(reject_file);
+                report.set_aside.extend(set_aside);
             }
             Err(error) => failed.push((input, error)),
         }

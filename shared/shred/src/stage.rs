@@ -48,6 +48,8 @@ pub struct Staged {
     pub observed: Observed,
     pub records: u64,
     pub rejected: u64,
+    /// Where the first rejected record starts, and why it is broken.
+    pub first_reject: Option<String>,
     /// JSON Lines that describe the rejected records.
     pub rejects: Vec<Blob>,
     /// By the values of the row keys, in the order of the input.
@@ -135,8 +137,9 @@ struct Turn {
     observed: Observed,
     records: u64,
     rejected: u64,
-    /// Why the input began with something that is no record.
-    bad_start: Option<String>,
+    first_reject: Option<String>,
+    /// Whether that is not even the start of an object.
+    is_first_reject_junk: bool,
     stop: Option<Stop>,
 }
 
@@ -239,6 +242,7 @@ impl Run<'_> {
                 observed: turn.observed,
                 records: turn.records,
                 rejected: turn.rejected,
+                first_reject: turn.first_reject,
                 rejects: output.rejects.into_values().flatten().collect(),
                 partitions: output.partitions.into_iter().map(|(values, pieces)| (values, in_order(pieces))).collect(),
             })),
@@ -261,11 +265,10 @@ impl Turn {
             let (at, limit) = (self.offset + record.start as u64, MAX_RECORD_BYTES >> 20);
             return Err(Error::bad_data(format!("the record at byte {at} is over the limit of {limit} MiB")));
         }
-        if self.records + self.rejected == 0 {
+        if let Some(first) = parsed.rejects.first().filter(|_| self.rejected == 0) {
             let opens_object = |rest: &[u8]| rest.trim_ascii_start().first().is_none_or(|&byte| byte == b'"');
-            let is_junk = |start: usize| !text[start..].strip_prefix(b"{").is_some_and(opens_object);
-            self.bad_start =
-                parsed.rejects.first().filter(|first| is_junk(first.range.start)).map(|first| first.reason());
+            self.is_first_reject_junk = !text[first.range.start..].strip_prefix(b"{").is_some_and(opens_object);
+            self.first_reject = Some(format!("at byte {}: {}", self.offset + first.range.start as u64, first.reason()));
         }
         self.observed.merge(parsed.batch.root.observe());
         self.records += u64::from(parsed.batch.rows);
@@ -279,8 +282,8 @@ impl Turn {
             self.observed.object.as_ref().is_some_and(|object| !object.fields.is_empty() || object.entries.is_some());
         let is_mostly_junk =
             !has_members && self.rejected > self.records && (is_last || self.offset >= ENOUGH_TO_JUDGE);
-        if let Some(reason) = self.bad_start.as_ref().filter(|_| is_mostly_junk) {
-            return Err(Error::bad_data(format!("it is not JSON: {reason}")));
+        if let Some(reason) = self.first_reject.as_ref().filter(|_| self.is_first_reject_junk && is_mostly_junk) {
+            return Err(Error::bad_data(format!("it is not JSON {reason}")));
         }
         if parsed.has_overflowed || self.observed.is_overfull() {
             self.stop = Some(Stop::TooManyPaths);

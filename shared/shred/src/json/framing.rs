@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lakereflex_schema::Maps;
 
-use super::recover::end_of_broken;
+use super::recover::{end_of_broken, line_end};
 use super::shredder::Shredder;
 use super::skip::skip_value;
 use super::{Fault, Reason, Step, Text, before_blanks, is_space, last_token_byte, skip_blanks, skip_space};
@@ -28,7 +28,11 @@ impl Framing {
     /// more follows it and it holds no objects: then it is JSON Lines whose records are arrays.
     pub fn detect(text: Text) -> Self {
         let bytes = text.bytes;
-        let start = skip_filler(bytes, 0);
+        let mut start = skip_filler(bytes, 0);
+        // A comment or a title above an array is set aside, and changes nothing else.
+        while start < text.len() && !matches!(bytes[start], b'{' | b'[') && skip_value(bytes, start, 0).is_err() {
+            start = skip_filler(bytes, line_end(text, start));
+        }
         if bytes[start] != b'[' {
             return Self::Values;
         }
@@ -67,6 +71,7 @@ impl Reject {
         match self.fault.reason {
             reason @ Reason::UnclosedArray => reason.describe(),
             _ if self.fault.at >= self.range.end => Reason::Cut.describe(),
+            reason if self.fault.at == self.range.start => reason.describe(),
             reason => format!("{}, {} bytes in", reason.describe(), self.fault.at - self.range.start),
         }
     }

@@ -22,7 +22,7 @@ pub fn end_of_broken(text: Text, start: usize, framing: Framing) -> Option<usize
     (end < text.len() || text.is_last).then_some(end.max(start + 1))
 }
 
-fn line_end(text: Text, from: usize) -> usize {
+pub fn line_end(text: Text, from: usize) -> usize {
     memchr::memchr2(b'\n', b'\r', &text.content()[from..]).map_or(text.len(), |found| from + found)
 }
 

@@ -12,7 +12,7 @@ fn special_bytes(bytes: &[u8; BLOCK]) -> u32 {
     let half = |at| {
         let bytes = u8x16::from_array(block(bytes, at));
         let is_control = bytes.min(u8x16::splat(0x1f)).simd_eq(bytes);
-        (bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\')) | is_control).to_bitmask() as u32
+        (bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\')) | is_control).to_bitmask()
     };
     half(0) | half(16) << 16
 }
