@@ -119,6 +119,7 @@ Resources:
                 Resource:
                   - !Sub arn:${AWS::Partition}:s3:::${SourceBucket}
                   - !Sub arn:${AWS::Partition}:s3:::${LakeBucket}
+                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}
               - Sid: KeepTables
                 Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
@@ -189,7 +190,7 @@ Resources:
     Properties:
       EventPattern:
         source: [aws.s3]
-        detail-type: [Object Created]
+        detail-type: [Object Created, Object Restore Completed]
         detail:
           bucket:
             name: [!Ref SourceBucket]

@@ -59,8 +59,8 @@ def test_run_converts_what_is_new_or_changed(cli):
     assert cli.cat("conf/t") == [{"n": 3}, {"n": 2}]
 
 
-def test_a_table_inside_its_source_is_not_read_again(cli):
-    cli.write("a.json", '{"n":1}')
+def test_a_source_counts_once_however_it_is_reached(cli):
+    (cli.folder / "latest.json").symlink_to(cli.write("a.json", '{"n":1}'))
     for source in (".", "./", "a.json", cli.folder / "a.json"):
         cli("convert", source, "--to", "t")
     assert cli.cat() == [{"n": 1}]
@@ -85,6 +85,7 @@ def test_processes_racing_on_one_table_agree(cli):
         ("convert raw --to t --exclude *", 1, "found nothing to convert"),
         ("convert raw --to other/first", 2, "the table lake.first exists at"),
         ("convert raw --to first --partition-by n", 2, "made with no partition_by"),
+        ("convert raw --to first/v2", 2, "lies inside the table at"),
         ("convert raw", 2, "--to"),
         ("cat raw", 1, "no converted table"),
         ("describe missing", 1, "no table lake.missing"),

@@ -73,6 +73,14 @@ def test_a_config_that_would_trigger_itself_is_refused(bucket, function):
     assert bucket.keys("raw/") == ["raw/a"]
 
 
+def test_a_warm_function_takes_up_a_new_source(bucket, function):
+    for folder in ("raw", "more"):
+        bucket.configure(source=f"{folder}/")
+        bucket.put(f"{folder}/{folder}", json.dumps({"from": folder}))
+        assert function.invoke(s3_event(bucket.name, f"{folder}/{folder}")) == DONE
+    assert bucket.records() == [{"from": "more"}, {"from": "raw"}]
+
+
 def test_a_warm_function_keeps_to_its_request_budget(aws, bucket, function):
     def requests_for(key, event=s3_event):
         aws.calls()

@@ -36,7 +36,7 @@ impl Context {
         let named =
             globals.config.as_deref().or(std::path::Path::new(DEFAULT_CONFIG).is_file().then_some(DEFAULT_CONFIG));
         let config = match named {
-            Some(named) => Some(Config::load(&*services.store, &Location::parse(named)?).await?),
+            Some(named) => Some(Config::load(&*services.store, &Location::parse(named)?).await?.value),
             None => None,
         };
         let database =

@@ -21,9 +21,7 @@ pub async fn cat<W: Write + Send + 'static>(store: &dyn Store, table: &Location,
         let Opened::Object(mut object) = store.open(&at, None).await? else {
             return Err(Error::new(Kind::Conflict, format!("{at} was replaced while the table was being read")));
         };
-        let values: Vec<_> = hive::folder_values(at.relative_to(table).unwrap_or_default())
-            .map(|(_, value)| value.into_owned())
-            .collect();
+        let values = hive::values(at.relative_to(table).unwrap_or_default());
         let ledger = ledger.clone();
         out = blocking(move || {
             // Parquet is read from its end, so a stream will not do.

@@ -100,7 +100,7 @@ impl Converter {
             let name = TableName { database: self.options.database.to_lowercase(), table };
             let key = (location.clone(), name.clone());
             let memory = self.memories.lock().await.remove(&key).unwrap_or_default();
-            let mut table = Table { services: &self.services, target, name, location, memory };
+            let mut table = Table { services: &self.services, target, plain_name: name, location, memory };
             self.convert_table(&mut table, &inputs, report).await;
             let mut memories = self.memories.lock().await;
             if memories.len() >= MAX_REMEMBERED_TABLES {
@@ -112,7 +112,7 @@ impl Converter {
 
     async fn convert_table(&self, table: &mut Table<'_>, mut inputs: &[Input], report: &mut Report) {
         let mut own = TableReport {
-            table: table.name.to_string(),
+            table: table.plain_name.to_string(),
             location: table.location.to_string(),
             ..TableReport::default()
         };

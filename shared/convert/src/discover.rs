@@ -1,10 +1,14 @@
 //! Finds the objects to convert: by listing the sources, or from events.
+use std::collections::{BTreeSet, HashMap, HashSet};
+
 use futures::TryStreamExt;
 use lakereflex_core::config::{ConvertJob, Source};
 use lakereflex_core::store::{Entry, Store};
-use lakereflex_core::{Location, Notice, Result};
+use lakereflex_core::{Kind, Location, Notice, Result};
 
 use crate::converter::Task;
+use crate::receipts::Receipts;
+use crate::roster::Roster;
 use crate::{Converter, Failure, Report};
 
 /// The object that a source names, or else everything under it.
@@ -20,17 +24,66 @@ fn is_output(jobs: &[ConvertJob], object: &Location) -> bool {
     jobs.iter().flat_map(|job| &job.targets).any(|target| target.holds(object))
 }
 
+fn sources(jobs: &[ConvertJob]) -> impl Iterator<Item = (&ConvertJob, &Source)> {
+    jobs.iter().flat_map(|job| job.sources.iter().map(move |source| (job, source)))
+}
+
 fn tasks_for<'a>(job: &'a ConvertJob, source: &Source, object: &Location, size: u64) -> Vec<Task<'a>> {
     let Some(captures) = source.matches(object) else { return Vec::new() };
     let task = |target| Task { target, captures: captures.clone(), object: object.clone(), size, listed_version: None };
     job.targets.iter().map(task).collect()
 }
 
+fn all_tasks_for<'a>(jobs: &'a [ConvertJob], object: &Location, size: u64) -> Vec<Task<'a>> {
+    sources(jobs)
+        .filter(|_| !is_output(jobs, object))
+        .flat_map(|(job, source)| tasks_for(job, source, object, size))
+        .collect()
+}
+
+/// Whether an event is about neither a source nor a table of these jobs.
+pub fn is_unknown(jobs: &[ConvertJob], notice: &Notice) -> bool {
+    notice.spellings().all(|object| !is_output(jobs, object) && all_tasks_for(jobs, object, 0).is_empty())
+}
+
 impl Converter {
-    /// Brings the jobs' tables up to date with everything in their sources.
+    /// Converts what is new or changed in the jobs' sources.
     pub async fn run(&self, jobs: &[ConvertJob]) -> Report {
-        let (mut report, mut tasks) = (Report::default(), Vec::new());
-        for (job, source) in jobs.iter().flat_map(|job| job.sources.iter().map(move |source| (job, source))) {
+        let mut report = Report::default();
+        let tasks = self.list_tasks(jobs, &mut report).await;
+        self.perform(tasks, &mut report).await;
+        report
+    }
+
+    /// Runs the jobs, and then mends what a crash left of sources that can no longer be converted.
+    pub async fn sweep(&self, jobs: &[ConvertJob]) -> Report {
+        let mut report = Report::default();
+        let tasks = self.list_tasks(jobs, &mut report).await;
+        let mut listed = HashMap::<_, Vec<_>>::new();
+        tasks.iter().for_each(|task| {
+            listed.entry(task.target.table_for(&task.captures).0).or_default().push(task.object.clone())
+        });
+        self.perform(tasks, &mut report).await;
+        let (store, mut tables) = (&*self.services.store, BTreeSet::new());
+        for target in jobs.iter().flat_map(|job| &job.targets).filter(|_| !self.options.dry_run) {
+            match Roster::read(store, target).await {
+                Ok(roster) => tables.extend(roster.tables()),
+                Err(error) => report.failures.push(Failure { source: target.root.clone(), error }),
+            }
+        }
+        let is_bad = |failure: &&Failure| failure.error.kind() == Kind::BadData;
+        let bad: HashSet<_> = report.failures.iter().filter(is_bad).map(|failure| failure.source.clone()).collect();
+        for table in &tables {
+            let handled: Vec<_> =
+                listed.get(table).into_iter().flatten().filter(|source| !bad.contains(source)).collect();
+            report.failures.extend(Receipts { services: &self.services, table }.settle_others(&handled, &bad).await);
+        }
+        report
+    }
+
+    async fn list_tasks<'a>(&self, jobs: &'a [ConvertJob], report: &mut Report) -> Vec<Task<'a>> {
+        let mut tasks = Vec::new();
+        for (job, source) in sources(jobs) {
             let listed = list(&*self.services.store, source).await.unwrap_or_else(|error| {
                 report.failures.push(Failure { source: source.root.clone(), error });
                 Vec::new()
@@ -42,35 +95,26 @@ impl Converter {
                 tasks.extend(found.into_iter().map(|task| Task { listed_version: Some(version.clone()), ..task }));
             }
         }
-        self.perform(tasks, &mut report).await;
-        report
+        tasks
     }
 
     /// Converts the objects that events name, and gives a result for each notice.
     pub async fn on_notices(&self, jobs: &[ConvertJob], notices: &[Notice]) -> (Report, Vec<Result<()>>) {
-        let tasks_of = |object: &Location, size| -> Vec<_> {
-            let sources = jobs.iter().flat_map(|job| job.sources.iter().map(move |source| (job, source)));
-            sources
-                .filter(|_| !is_output(jobs, object))
-                .flat_map(|(job, source)| tasks_for(job, source, object, size))
-                .collect()
-        };
-        let spellings = |notice: &Notice| [Some(notice.location.clone()), notice.literal.clone()].into_iter().flatten();
         let (mut report, mut tasks) = (Report::default(), Vec::new());
         for notice in notices {
-            if spellings(notice).all(|object| tasks_of(&object, 0).is_empty()) {
+            if notice.spellings().all(|object| all_tasks_for(jobs, object, 0).is_empty()) {
                 report.skipped += 1;
                 continue;
             }
             match notice.locations(&*self.services.store).await {
-                Ok(objects) => tasks.extend(objects.iter().flat_map(|object| tasks_of(object, notice.size))),
+                Ok(objects) => tasks.extend(objects.iter().flat_map(|object| all_tasks_for(jobs, object, notice.size))),
                 Err(error) => report.failures.push(Failure { source: notice.location.clone(), error }),
             }
         }
         self.perform(tasks, &mut report).await;
-        let result = |notice| {
+        let result = |notice: &Notice| {
             let failure =
-                report.failures.iter().find(|failure| spellings(notice).any(|object| object == failure.source));
+                report.failures.iter().find(|failure| notice.spellings().any(|object| *object == failure.source));
             failure.map_or(Ok(()), |failure| Err(failure.named_error()))
         };
         let results = notices.iter().map(result).collect();

@@ -21,6 +21,8 @@ pub struct Ledger {
     pub epoch: u64,
     /// Rises with every change. Zero is a ledger that is not stored yet.
     pub revision: u64,
+    /// Earlier tables of the same target whose captures give the same name. This one's then ends in a number.
+    pub namesakes: usize,
     pub partition_by: Option<Vec<String>>,
     pub(crate) partition_keys: Vec<PartitionKey>,
     pub columns: Vec<Column>,
@@ -28,8 +30,22 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub(crate) fn new(id: String, partition_by: Option<Vec<String>>, partition_keys: Vec<PartitionKey>) -> Self {
-        Self { id, epoch: 0, revision: 0, partition_by, partition_keys, columns: Vec::new(), maps: Arc::default() }
+    pub(crate) fn new(
+        id: String,
+        namesakes: usize,
+        partition_by: Option<Vec<String>>,
+        partition_keys: Vec<PartitionKey>,
+    ) -> Self {
+        Self {
+            id,
+            epoch: 0,
+            revision: 0,
+            namesakes,
+            partition_by,
+            partition_keys,
+            columns: Vec::new(),
+            maps: Arc::default(),
+        }
     }
 
     pub(crate) fn location(table: &Location) -> Location {

@@ -7,12 +7,15 @@ mod observe;
 mod partitioning;
 mod publish;
 mod receipt;
+mod receipts;
 mod report;
+mod roster;
 mod round;
 mod staging;
 mod table;
 
 pub use cat::cat;
 pub use converter::{Converter, Options, Progress};
+pub use discover::is_unknown;
 pub use ledger::Ledger;
 pub use report::{Failure, Report, SetAside, TableReport};

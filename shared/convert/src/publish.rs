@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
 use lakereflex_core::hive::{self, NULL_PARTITION};
-use lakereflex_core::state::{self, STATE_FOLDER, Stored};
-use lakereflex_core::store::{Body, Version};
+use lakereflex_core::state::{STATE_FOLDER, Stored};
+use lakereflex_core::store::Body;
 use lakereflex_core::{Error, Kind, Location, Result, blocking};
 use lakereflex_schema::names;
 use lakereflex_shred::{Assembly, Blob, FileLayout, FilePlan, Footer};
 use tokio::sync::Semaphore;
 
 use crate::converter::Input;
-use crate::receipt::{Claim, Receipt, source_id};
+use crate::receipt::{Claim, Output, Receipt, source_id};
 use crate::report::{Counts, SetAside};
 use crate::round::Fresh;
 use crate::table::{Table, made_anew};
@@ -22,28 +22,10 @@ use crate::{Converter, Ledger, partitioning};
 const WRITING_TIME: Duration = Duration::from_secs(900);
 /// Covers a request in flight when the writing time ends, and clocks that differ.
 const DEADLINE_MARGIN: Duration = Duration::from_secs(120);
-/// Polls, about three seconds in all, before a claim is taken over. That is always safe, but
-/// shows rows twice for a moment, so a writer that is about to finish is let finish.
-const CLAIM_POLLS: u32 = 8;
 const FILES_AT_ONCE: usize = 32;
 /// MiB that uploads may hold in all, and that one may: a large file streams through that much.
 const UPLOAD_MEMORY: usize = 64;
 const MEMORY_PER_UPLOAD: usize = 40;
-
-/// Waits briefly for a writer that is under way.
-pub async fn read_receipt(table: &Table<'_>, source: &Location) -> Result<Option<Stored<Receipt>>> {
-    let (services, at) = (table.services, Receipt::location(&table.location, source));
-    let mut receipt = state::read::<Receipt>(&*services.store, &at).await?;
-    for poll in 0..CLAIM_POLLS {
-        let claim = receipt.as_ref().and_then(|receipt| receipt.value.claim.as_ref());
-        if claim.is_none_or(|claim| claim.deadline < services.clock.now().as_secs()) {
-            break;
-        }
-        tokio::time::sleep(services.clock.backoff(poll)).await;
-        receipt = state::read(&*services.store, &at).await?;
-    }
-    Ok(receipt)
-}
 
 struct Upload {
     name: String,
@@ -69,7 +51,7 @@ impl<'a> Publisher<'a> {
     pub async fn publish(&self, source: Fresh<'_>) -> Result<(Counts, Option<SetAside>)> {
         let Fresh { input, receipt: earlier, version, staged } = source;
         let generation = earlier.as_ref().map_or(1, |earlier| earlier.value.generation + 1);
-        let tag = format!("{}-{generation}", source_id(&input.location));
+        let tag = format!("{}-{generation}", source_id(&input.location.to_string()));
         let mut counts = Counts { objects: 1, records: staged.records, rejected: staged.rejected, ..Counts::default() };
         let mut uploads = Vec::new();
         for (of_rows, pieces) in staged.partitions {
@@ -102,82 +84,32 @@ impl<'a> Publisher<'a> {
         let clock = &self.table.services.clock;
         let stop_at =
             clock.now() + WRITING_TIME + Duration::from_secs(uploads.iter().map(|file| file.size as u64 >> 20).sum());
+        let files = uploads.iter().map(|file| file.name.clone()).collect();
         let receipt = Receipt {
             source: input.location.to_string(),
-            version,
             generation,
             claim: Some(Claim { writer: clock.token(), deadline: (stop_at + DEADLINE_MARGIN).as_secs() }),
-            records: counts.records,
-            rejected: counts.rejected,
-            files: uploads.iter().map(|file| file.name.clone()).collect(),
+            output: Output {
+                source_version: version,
+                revision: self.ledger.revision,
+                records: counts.records,
+                rejected: counts.rejected,
+                files,
+            },
             superseded: earlier.as_ref().map_or_else(Vec::new, |earlier| earlier.value.all_superseded()),
         };
-        let claimed = self.write_receipt(input, &receipt, earlier.as_ref().map(|earlier| &earlier.version)).await?;
+        let receipts = self.table.receipts();
+        let claimed = receipts.write(&receipt, earlier.as_ref().map(|earlier| &earlier.version)).await?;
         let version = claimed.ok_or_else(|| Error::new(Kind::Conflict, "other runs keep claiming it"))?;
         stream::iter(uploads).map(Ok).try_for_each_concurrent(FILES_AT_ONCE, |file| self.upload(file, stop_at)).await?;
         if !self.table.is_epoch_current().await? {
-            self.delete(&receipt.files).await?;
+            receipts.delete_files(&receipt.output.files).await?;
             return Err(made_anew());
         }
-        match self.complete(input, Stored { value: receipt, version }).await? {
+        match receipts.complete(Stored { value: receipt, version }).await? {
             true => Ok((counts, set_aside)),
             false => Ok((Counts { unchanged: 1, ..Counts::default() }, None)),
         }
-    }
-
-    /// For a source that needs no conversion: finishes what an earlier run left.
-    pub async fn tidy(&self, input: &Input, receipt: Option<Stored<Receipt>>) -> Result<()> {
-        let is_untidy =
-            |receipt: &Stored<Receipt>| receipt.value.claim.is_some() || !receipt.value.superseded.is_empty();
-        let Some(receipt) = receipt.filter(|receipt| is_untidy(receipt) && !self.converter.options.dry_run) else {
-            return Ok(());
-        };
-        for file in receipt.value.files.iter().filter(|_| receipt.value.claim.is_some()) {
-            if self.table.services.store.head(&self.table.location.join(file)).await?.is_none() {
-                return Err(Error::other(
-                    "it was deleted while it was being converted, so only some of its rows may be in the table",
-                )
-                .with_hint("put the object back"));
-            }
-        }
-        self.complete(input, receipt).await.map(drop)
-    }
-
-    /// With all of a receipt's files in place, deletes those that they replace and marks it done.
-    /// Gives `false` if a later generation has taken over.
-    async fn complete(&self, input: &Input, Stored { value: mut receipt, version }: Stored<Receipt>) -> Result<bool> {
-        let (now, listed) = (self.table.services.clock.now().as_secs(), receipt.superseded.len());
-        for earlier in &receipt.superseded {
-            self.delete(&earlier.files).await?;
-        }
-        receipt.superseded.retain(|earlier| earlier.deadline >= now);
-        let is_unchanged = receipt.claim.take().is_none() && receipt.superseded.len() == listed;
-        if is_unchanged || self.write_receipt(input, &receipt, Some(&version)).await?.is_some() {
-            return Ok(true);
-        }
-        // Its writer may have deleted our files before we wrote them. Until it is done, they may be the only copy.
-        let present = read_receipt(self.table, &input.location).await?.ok_or_else(made_anew)?.value;
-        if present.generation > receipt.generation && present.claim.is_none() {
-            self.delete(&receipt.files).await?;
-        } else if present.generation > receipt.generation {
-            return Err(Error::new(Kind::Unavailable, "another run has taken it over, and is not done yet"));
-        }
-        Ok(present.generation == receipt.generation)
-    }
-
-    async fn write_receipt(&self, input: &Input, receipt: &Receipt, over: Option<&Version>) -> Result<Option<Version>> {
-        state::write(
-            &*self.table.services.store,
-            &Receipt::location(&self.table.location, &input.location),
-            receipt,
-            over,
-        )
-        .await
-    }
-
-    async fn delete(&self, files: &[String]) -> Result<()> {
-        let delete = async |file: &String| self.table.services.store.delete(&self.table.location.join(file)).await;
-        stream::iter(files).map(Ok).try_for_each_concurrent(FILES_AT_ONCE, delete).await
     }
 
     async fn upload(&self, file: Upload, stop_at: Duration) -> Result<()> {

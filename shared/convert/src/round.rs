@@ -1,18 +1,19 @@
 //! Converts some objects of one table together: stage them all, agree the ledger, register, then publish each.
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use lakereflex_core::state::Stored;
 use lakereflex_core::store::Version;
-use lakereflex_core::{Error, Kind, Result, hive};
+use lakereflex_core::{Error, Kind, Result};
 use lakereflex_schema::{Maps, Observed};
 use lakereflex_shred::{Outcome, Staged};
 
 use crate::converter::Input;
 use crate::partitioning::{self, From};
-use crate::publish::{self, Publisher};
+use crate::publish::Publisher;
 use crate::receipt::Receipt;
+use crate::roster::Roster;
 use crate::staging::{Reading, Stager, too_many_paths};
 use crate::table::{Memory, Table};
 use crate::{Converter, Ledger, TableReport};
@@ -85,28 +86,25 @@ async fn attempt_all<'a>(
         report.counts.unchanged += settled.len() as u64;
         return Ok(failed);
     }
+    report.table = table.name(&ledger).to_string();
     note_unused_folders(&ledger, &fresh, report);
+    report.counts.unchanged += settled.len() as u64;
     if !converter.options.dry_run {
-        let values_of = |source: &Fresh, of_rows: &Vec<String>| {
-            partitioning::values(&ledger.partition_keys, &source.input.key_values, of_rows.clone())
-        };
-        let receiving = fresh
-            .iter()
-            .flat_map(|source| source.staged.partitions.keys().map(|of_rows| values_of(source, of_rows)))
-            .collect();
-        let old_files = settled.iter().flat_map(|(_, receipt)| receipt).flat_map(|receipt| receipt.value.data_files());
-        let holding =
-            old_files.map(|file| hive::folder_values(file).map(|(_, value)| value.into_owned()).collect()).collect();
-        table.register(&ledger, receiving, holding).await?;
+        let receipts: Vec<_> = settled.into_iter().filter_map(|(input, receipt)| Some((input, receipt?))).collect();
+        table
+            .register(&ledger, partitions_needed(&ledger, &fresh, receipts.iter().map(|(_, receipt)| &receipt.value)))
+            .await?;
+        let settle = async |(input, receipt)| table.receipts().settle(receipt).await.err().map(|error| (input, error));
+        failed.extend(
+            stream::iter(receipts)
+                .map(settle)
+                .buffered(SOURCES_AT_ONCE)
+                .filter_map(std::future::ready)
+                .collect::<Vec<_>>()
+                .await,
+        );
     }
     let publisher = &Publisher::new(converter, table, &ledger)?;
-    let mut tidied = stream::iter(settled)
-        .map(|(input, receipt)| async move { (input, publisher.tidy(input, receipt).await) })
-        .buffered(SOURCES_AT_ONCE);
-    while let Some((input, result)) = tidied.next().await {
-        report.counts.unchanged += u64::from(result.is_ok());
-        failed.extend(result.err().map(|error| (input, error)));
-    }
     let mut published = stream::iter(fresh)
         .map(|source| async move { (source.input, publisher.publish(source).await) })
         .buffered(SOURCES_AT_ONCE);
@@ -122,6 +120,27 @@ async fn attempt_all<'a>(
     Ok(failed)
 }
 
+/// The revision that each partition must hold, for its new files or for those that it has.
+fn partitions_needed<'a>(
+    ledger: &Ledger,
+    fresh: &[Fresh],
+    done: impl Iterator<Item = &'a Receipt>,
+) -> BTreeMap<Vec<String>, u64> {
+    let mut needed = BTreeMap::new();
+    for receipt in done {
+        for values in receipt.partitions() {
+            let revision: &mut u64 = needed.entry(values).or_default();
+            *revision = receipt.output.revision.clamp(*revision, ledger.revision);
+        }
+    }
+    for Fresh { input, staged, .. } in fresh {
+        let values =
+            |of_rows: &Vec<String>| partitioning::values(&ledger.partition_keys, &input.key_values, of_rows.clone());
+        needed.extend(staged.partitions.keys().map(|of_rows| (values(of_rows), ledger.revision)));
+    }
+    needed
+}
+
 /// The stored ledger, or one for a table that does not exist yet.
 async fn present_ledger(table: &mut Table<'_>, inputs: &[&Input]) -> Result<Arc<Ledger>> {
     if let Some(ledger) = table.ledger().await? {
@@ -132,8 +151,10 @@ async fn present_ledger(table: &mut Table<'_>, inputs: &[&Input]) -> Result<Arc<
         partition_by.as_deref(),
         &inputs.iter().map(|input| &input.key_values).collect::<Vec<_>>(),
     )?;
-    table.check_new().await?;
-    Ok(Arc::new(Ledger::new(table.services.clock.token(), partition_by.clone(), keys)))
+    let namesakes = Roster::read(&*table.services.store, table.target).await?.namesakes(&table.location)?;
+    let ledger = Ledger::new(table.services.clock.token(), namesakes, partition_by.clone(), keys);
+    table.check_new(&table.name(&ledger)).await?;
+    Ok(Arc::new(ledger))
 }
 
 /// Gives a ledger that covers all fresh sources. It has revision zero if there is no table and nothing to put in one.
@@ -164,7 +185,8 @@ async fn stage_and_agree<'a>(
                 return Ok((ledger, sources));
             }
             if ledger.revision == 0 && !converter.options.dry_run {
-                table.admit().await?;
+                let store = &*table.services.store;
+                Roster::read(store, table.target).await?.admit(store, &table.location, ledger.namesakes).await?;
             }
             if converter.options.dry_run || table.store_ledger(next.clone()).await? {
                 let changed = next
@@ -187,7 +209,7 @@ async fn stage_and_agree<'a>(
         }
         break;
     }
-    Err(Error::new(Kind::Conflict, format!("the ledger of {} keeps changing", table.name)))
+    Err(Error::new(Kind::Conflict, format!("the ledger of {} keeps changing", table.location)))
 }
 
 /// Gives `Err` with more maps as soon as the records show that some are needed.
@@ -201,7 +223,7 @@ async fn stage_all<'a>(
     let stager = &Stager::new(converter, maps, ledger.row_keys(), Some(table.target.compression), inputs.len());
     let read = async |input: &Input| {
         // The receipt comes first: a claim made over it then proves that nobody has published a later reading.
-        let receipt = publish::read_receipt(table, &input.location).await?;
+        let receipt = table.receipts().read(&input.location).await?;
         let done = receipt.as_ref().and_then(|receipt| receipt.value.done_version());
         if done.is_some() && done == input.listed_version.as_ref() {
             converter.progress.read.fetch_add(input.size, std::sync::atomic::Ordering::Relaxed);

@@ -1,21 +1,18 @@
 //! One target table: agreeing its ledger, and keeping the catalog up with it.
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use futures::{TryStreamExt, future};
 use lakereflex_core::catalog::{self, TableName, register};
 use lakereflex_core::config::Target;
-use lakereflex_core::state::{self, STATE_FOLDER, Stored};
+use lakereflex_core::state::{self, Stored};
 use lakereflex_core::store::Opened;
-use lakereflex_core::{Error, Kind, Lease, Location, Result, Services, blocking};
-use serde::{Deserialize, Serialize};
+use lakereflex_core::{Error, Kind, Location, Result, Services, blocking};
 
 use crate::Ledger;
+use crate::receipts::Receipts;
 
 const MAX_REMEMBERED_PARTITIONS: usize = 50_000;
-/// What Glue updates in one call, which fits easily in one lease.
-const PARTITIONS_PER_LEASE: usize = 100;
-const ATTEMPTS: u32 = 20;
 
 /// What this process has seen of a table, which lets a warm function skip the ledger and the catalog.
 ///
@@ -31,15 +28,10 @@ pub struct Memory {
 pub struct Table<'a> {
     pub services: &'a Services,
     pub target: &'a Target,
-    pub name: TableName,
+    /// Before any number that the ledger adds.
+    pub plain_name: TableName,
     pub location: Location,
     pub memory: Memory,
-}
-
-/// The tables that a target's captures have made.
-#[derive(Default, Serialize, Deserialize)]
-struct Register {
-    tables: BTreeSet<String>,
 }
 
 pub fn made_anew() -> Error {
@@ -47,6 +39,18 @@ pub fn made_anew() -> Error {
 }
 
 impl Table<'_> {
+    pub fn name(&self, ledger: &Ledger) -> TableName {
+        let TableName { database, table } = self.plain_name.clone();
+        TableName {
+            database,
+            table: if ledger.namesakes == 0 { table } else { format!("{table}_{}", ledger.namesakes + 1) },
+        }
+    }
+
+    pub fn receipts(&self) -> Receipts<'_> {
+        Receipts { services: self.services, table: &self.location }
+    }
+
     /// `None` if the table does not exist yet.
     pub async fn ledger(&mut self) -> Result<Option<Arc<Ledger>>> {
         if self.memory.ledger.is_none() {
@@ -89,11 +93,25 @@ impl Table<'_> {
         })
     }
 
-    /// Refuses to make a table over other people's files, or under a name that is taken.
-    pub async fn check_new(&self) -> Result<()> {
+    /// Refuses to make a table inside another, over other people's files, or under a name that is taken.
+    pub async fn check_new(&self, name: &TableName) -> Result<()> {
         let store = &*self.services.store;
-        if let Some(present) = self.services.catalog_for(&self.location).table(&self.name).await? {
-            self.check_replaceable(&present.value).await?;
+        if let Some(present) = self.services.catalog_for(&self.location).table(name).await? {
+            self.check_replaceable(name, &present.value).await?;
+        }
+        for outer in self.location.ancestors() {
+            match store.head(&Ledger::location(&outer)).await {
+                Ok(None) => {}
+                // A role is often confined to the folder above its tables.
+                Err(error) if error.kind() == Kind::Denied => break,
+                Err(error) => return Err(error),
+                Ok(Some(_)) => {
+                    return Err(Error::config(format!("{} lies inside the table at {outer}", self.location))
+                        .with_hint(
+                            "engines read a table's subfolders as its rows, so give each table a folder of its own",
+                        ));
+                }
+            }
         }
         let mut visible = store
             .list(&self.location)
@@ -109,8 +127,8 @@ impl Table<'_> {
     }
 
     /// A catalog entry is ours to replace only if we made it and its own table is gone.
-    async fn check_replaceable(&self, present: &catalog::Table) -> Result<()> {
-        let (name, other) = (&self.name, &present.storage.location);
+    async fn check_replaceable(&self, name: &TableName, present: &catalog::Table) -> Result<()> {
+        let other = &present.storage.location;
         let cause = if !register::is_ours(present) {
             format!("the table {name} exists, and lakereflex did not create it")
         } else if *other != self.location.to_string()
@@ -123,87 +141,30 @@ impl Table<'_> {
         Err(Error::config(cause).with_hint("choose another table name or database"))
     }
 
-    /// Counts a new table against its target's cap.
-    pub async fn admit(&self) -> Result<()> {
-        let (store, target) = (&*self.services.store, self.target);
-        let Some(folder) = self.location.relative_to(&target.root).filter(|_| target.has_captures()) else {
-            return Ok(());
-        };
-        let at = target.root.join(&format!("{STATE_FOLDER}tables.json"));
-        for attempt in 0..ATTEMPTS {
-            let (register, version) =
-                state::read::<Register>(store, &at).await?.map(|stored| (stored.value, stored.version)).unzip();
-            let mut register = register.unwrap_or_default();
-            if !register.tables.insert(folder.to_owned()) {
-                return Ok(());
-            }
-            if register.tables.len() > target.max_tables {
-                return Err(Error::config(format!(
-                    "a new table {} would pass max_tables = {}",
-                    self.name, target.max_tables
-                ))
-                .with_hint("check the source's captures, or raise the target's max_tables"));
-            }
-            if state::write(store, &at, &register, version.as_ref()).await?.is_some() {
-                return Ok(());
-            }
-            tokio::time::sleep(self.services.clock.backoff(attempt)).await;
-        }
-        Err(Error::new(Kind::Conflict, format!("other runs keep changing {at}")))
-    }
-
-    /// Brings the catalog up to `ledger`. Partitions that are `receiving` files get all its columns, since
-    /// engines read null for a field that a partition does not list. Those `holding` old files need only exist.
-    pub async fn register(
-        &mut self,
-        ledger: &Ledger,
-        receiving: BTreeSet<Vec<String>>,
-        holding: BTreeSet<Vec<String>>,
-    ) -> Result<()> {
-        let known = |values: &Vec<String>| self.memory.partition_revisions.get(values).copied();
-        let is_unknown = |values: &&Vec<String>| {
-            if receiving.contains(*values) { known(values) < Some(ledger.revision) } else { known(values).is_none() }
-        };
-        let unknown: Vec<_> =
-            receiving.union(&holding).filter(|values| !values.is_empty()).filter(is_unknown).cloned().collect();
-        if self.memory.table_revision >= ledger.revision && unknown.is_empty() {
+    /// Brings the catalog's table up to `ledger`, and each of `partitions` up to the revision of its widest
+    /// file, since engines read null for a field that a partition does not list.
+    pub async fn register(&mut self, ledger: &Ledger, mut partitions: BTreeMap<Vec<String>, u64>) -> Result<()> {
+        partitions
+            .retain(|values, needed| !values.is_empty() && self.memory.partition_revisions.get(values) < Some(needed));
+        if self.memory.table_revision >= ledger.revision && partitions.is_empty() {
             return Ok(());
         }
-        let definition = ledger.definition(&self.name, &self.location);
+        let definition = ledger.definition(&self.name(ledger), &self.location);
+        let is_current = async || self.is_epoch_current().await?.then_some(()).ok_or_else(made_anew);
         if self.memory.table_revision < ledger.revision {
             let may_replace = async |present: &catalog::Table| {
-                self.check_replaceable(present).await?;
-                self.is_epoch_current().await?.then_some(()).ok_or_else(made_anew)
+                self.check_replaceable(&definition.name, present).await?;
+                is_current().await
             };
             register::table(self.services, &definition, may_replace).await?;
-            self.memory.table_revision = ledger.revision;
         }
-        // Each partition carries the whole column list, so only so many are held at once.
-        for values in unknown.chunks(PARTITIONS_PER_LEASE) {
-            let mut narrow =
-                register::add_partitions(self.services.catalog_for(&self.location), &definition, values).await?;
-            narrow.retain(|values| receiving.contains(values));
-            if !narrow.is_empty() {
-                let lease = self.location.join(&format!("{STATE_FOLDER}lease.json"));
-                Lease::hold(self.services, &lease, self.widen(ledger, &narrow)).await?;
-            }
-        }
+        register::partitions(self.services, &definition, &partitions, is_current).await?;
         if self.memory.partition_revisions.len() > MAX_REMEMBERED_PARTITIONS {
             self.memory.partition_revisions.clear();
         }
-        for values in unknown {
-            let revision = if receiving.contains(&values) { ledger.revision } else { 0 };
-            self.memory.partition_revisions.insert(values, revision);
-        }
+        self.memory.table_revision = ledger.revision;
+        self.memory.partition_revisions.extend(partitions);
         Ok(())
-    }
-
-    /// Runs under the lease. Partitions may not outgrow their table, so they get our ledger and not a newer one;
-    /// one that a rival has already taken further is left alone.
-    async fn widen(&self, ledger: &Ledger, partitions: &[Vec<String>]) -> Result<()> {
-        self.is_epoch_current().await?.then_some(()).ok_or_else(made_anew)?;
-        let definition = ledger.definition(&self.name, &self.location);
-        register::widen_partitions(self.services.catalog_for(&self.location), &definition, partitions).await
     }
 }
 

@@ -63,6 +63,11 @@ pub fn folder_values(object_key: &str) -> impl Iterator<Item = (&str, Cow<'_, st
         .map(|(key, value)| (key, unescape(value)))
 }
 
+/// The partition that a table's file lies in, from its path under the table.
+pub fn values(path: &str) -> Vec<String> {
+    folder_values(path).map(|(_, value)| value.into_owned()).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -75,6 +75,13 @@ impl Location {
         self.key.rsplit('/').find(|name| !name.is_empty()).or(self.bucket()).unwrap_or_default()
     }
 
+    /// The folders above, innermost first.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> {
+        let ends = self.key.trim_end_matches('/').rmatch_indices('/').map(|(slash, _)| slash + 1);
+        let bucket_root = (self.bucket.is_some() && !self.key.is_empty()).then_some(0);
+        ends.chain(bucket_root).map(|end| self.with_key(&self.key[..end]))
+    }
+
     /// The rest of the key, if this lies in `folder`.
     pub fn relative_to(&self, folder: &Self) -> Option<&str> {
         let rest = self.key.strip_prefix(&folder.key).filter(|_| self.bucket == folder.bucket)?;

@@ -12,6 +12,10 @@ pub struct Notice {
 }
 
 impl Notice {
+    pub fn spellings(&self) -> impl Iterator<Item = &Location> {
+        [&self.location].into_iter().chain(&self.literal)
+    }
+
     /// The objects that this may be about. An ambiguous key costs one request.
     pub async fn locations(&self, store: &dyn Store) -> Result<Vec<Location>> {
         let Some(literal) = &self.literal else { return Ok(vec![self.location.clone()]) };

@@ -10,6 +10,8 @@ use crate::{Column, Kind, Nest, Observed, ObservedObject, Origin};
 /// Leaves room under Spectrum's column limit for siblings, and for the map that takes further keys.
 const MAX_TOP_LEVEL_FIELDS: usize = 1_550;
 const MAX_NESTED_FIELDS: usize = 1_000;
+/// So many keys that look like ids, with no others, are no schema.
+const SEVERAL_IDS: usize = 8;
 /// So many keys that look like ids, or that hold objects of one shape, are no schema.
 const MANY_IDS: usize = 32;
 /// Nor are so many rare keys with values of one type.
@@ -108,8 +110,11 @@ fn fields_to_keep(
     let ids: Vec<Member> =
         new.iter().copied().filter(|(key, field)| looks_like_id(key) && (!is_record || is_rare(field))).collect();
 
-    let only_ids = !ids.is_empty() && ids.len() == object.fields.len() && published.is_empty();
-    let data = if only_ids || ids.len() >= MANY_IDS {
+    let only_ids = published.is_empty()
+        && ids.len() == object.fields.len()
+        && (ids.len() >= SEVERAL_IDS || !ids.is_empty() && ids.iter().all(|(key, _)| is_surely_id(key)));
+    let earlier_ids = published.iter().filter(|key| !is_record && !ids.is_empty() && looks_like_id(key)).count();
+    let data = if only_ids || ids.len() + earlier_ids >= MANY_IDS {
         // Among mostly ids, the other rare keys are ids that happen to have few digits.
         if ids.len() * 2 >= rare.len() { [ids, rare].concat() } else { ids }
     } else if !is_record && new.len() >= MANY_IDS && have_one_shape(&new)
@@ -134,6 +139,11 @@ fn fields_to_keep(
 fn looks_like_id(key: &str) -> bool {
     let digits = key.bytes().filter(u8::is_ascii_digit).count();
     digits >= 5 && digits * 3 >= key.len()
+}
+
+/// One key like `iso27001` or `q1_2024` may well be a name.
+fn is_surely_id(key: &str) -> bool {
+    key.len() >= 24 || !key.contains(char::is_alphabetic)
 }
 
 fn have_one_type(members: &[Member]) -> bool {

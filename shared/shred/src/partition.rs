@@ -77,14 +77,14 @@ fn values_of(batch: &Batch, key: &RowKey) -> (Vec<String>, Vec<u32>) {
     }
     if let Some(leaf) = &slot.integers {
         assign(&leaf.rows, &mut |index| match key.unit {
-            Some(unit) => distinct.time(Some(epoch_seconds(leaf.values[index])), unit),
+            Some(unit) => distinct.time(number_to_seconds(leaf.values[index]), unit),
             None => distinct.text(itoa::Buffer::new().format(leaf.values[index]).as_bytes()),
         });
     }
     if let Some(leaf) = &slot.doubles {
         assign(&leaf.rows, &mut |index| match (leaf.values[index], key.unit) {
             (value, _) if !value.is_finite() => 0,
-            (value, Some(unit)) => distinct.time(Some(epoch_seconds(value.floor() as i64)), unit),
+            (value, Some(unit)) => distinct.time(number_to_seconds(value.floor() as i64), unit),
             (value, None) => {
                 // `2` and `2.0` are one value, but `-0.0` keeps its sign.
                 let mut buffer = zmij::Buffer::new();
@@ -118,23 +118,43 @@ fn descend<'a>(batch: &'a Batch, path: &[String]) -> Option<(&'a Slot, Vec<usize
     Some((slot, rows))
 }
 
-/// Tells seconds, milliseconds, microseconds and nanoseconds apart by size, which is right from 1974 to 5138.
-fn epoch_seconds(epoch: i64) -> i64 {
-    match epoch.unsigned_abs() {
-        ..100_000_000_000 => epoch,
-        100_000_000_000..100_000_000_000_000 => epoch.div_euclid(1_000),
-        100_000_000_000_000..100_000_000_000_000_000 => epoch.div_euclid(1_000_000),
-        _ => epoch.div_euclid(1_000_000_000),
+/// Tells seconds, milliseconds, microseconds and nanoseconds apart by size, which is right from 1977 to 5138.
+/// Compact dates such as 20270104 and 20270104120000 would be epochs of the 1970s or of 2600, and are read as dates.
+fn number_to_seconds(number: i64) -> Option<i64> {
+    let compact = |digits: i64| parse_iso(format!("{}T{:06}", digits / 1_000_000, digits % 1_000_000).as_bytes());
+    match number {
+        19_000_000..22_000_000 => compact(number * 1_000_000),
+        190_000_000_000..220_000_000_000 => compact(number * 100),
+        19_000_000_000_000..22_000_000_000_000 => compact(number),
+        _ => Some(match number.unsigned_abs() {
+            ..100_000_000_000 => number,
+            100_000_000_000..100_000_000_000_000 => number.div_euclid(1_000),
+            100_000_000_000_000..100_000_000_000_000_000 => number.div_euclid(1_000_000),
+            _ => number.div_euclid(1_000_000_000),
+        }),
     }
 }
 
-/// ISO 8601, taken as UTC if it has no offset, or an epoch in quotes.
+/// ISO 8601, also with a space before its zone, or a number in quotes.
 fn parse_time(text: &[u8]) -> Option<i64> {
-    let Ok(pieces) = Pieces::parse(text.strip_suffix(b" UTC").unwrap_or(text)) else {
-        let whole = str::from_utf8(text).ok()?.split('.').next()?;
-        // Other lengths are more likely compact dates, such as `20270104120000`.
-        return [9, 10, 13, 16, 19].contains(&whole.len()).then(|| whole.parse().ok().map(epoch_seconds))?;
-    };
+    parse_iso(text).or_else(|| match str::from_utf8(text).ok()?.trim().rsplit_once(' ') {
+        Some((time, "UTC")) => parse_iso(time.as_bytes()),
+        Some((time, offset)) => parse_iso(format!("{time}{offset}").as_bytes()),
+        // A shorter one is more likely a year or a code.
+        None => str::from_utf8(text)
+            .ok()?
+            .split('.')
+            .next()
+            .filter(|whole| whole.len() > 8)?
+            .parse()
+            .ok()
+            .and_then(number_to_seconds),
+    })
+}
+
+/// A time with no offset is taken as UTC.
+fn parse_iso(text: &[u8]) -> Option<i64> {
+    let pieces = Pieces::parse(text).ok()?;
     let time = pieces.date().to_datetime(pieces.time().unwrap_or_default().with().subsec_nanosecond(0).build().ok()?);
     Some(pieces.to_numeric_offset().unwrap_or(Offset::UTC).to_timestamp(time).ok()?.as_second())
 }
@@ -168,6 +188,11 @@ mod tests {
             ("1799020800.25", Some("2027-01-04-00")),
             ("1799020800000", Some("2027-01-04-00")),
             ("1799020800000000000", Some("2027-01-04-00")),
+            ("2027-01-04 10:00:00 +0100", Some("2027-01-04-09")),
+            ("20270104", Some("2027-01-04-00")),
+            ("202701041259", Some("2027-01-04-12")),
+            ("20270104120000", Some("2027-01-04-12")),
+            ("20271304120000", None),
             ("01/04/2027", None),
             ("2027-02-30", None),
             ("", None),

@@ -280,8 +280,11 @@ impl Turn {
 
         let has_members =
             self.observed.object.as_ref().is_some_and(|object| !object.fields.is_empty() || object.entries.is_some());
+        // Bare values among junk are more likely a column of a CSV file than JSON.
+        let is_bare =
+            self.observed.object.is_none() && self.observed.list.is_none() && parsed.framing == Framing::Values;
         let is_mostly_junk =
-            !has_members && self.rejected > self.records && (is_last || self.offset >= ENOUGH_TO_JUDGE);
+            (is_bare || !has_members && self.rejected > self.records) && (is_last || self.offset >= ENOUGH_TO_JUDGE);
         if let Some(reason) = self.first_reject.as_ref().filter(|_| self.is_first_reject_junk && is_mostly_junk) {
             return Err(Error::bad_data(format!("it is not JSON {reason}")));
         }

@@ -35,6 +35,7 @@ async fn types_follow_the_rules() {
             &["t string", "t_struct struct<x:bigint>", "t_array array<string>"],
         ),
         (&[r#"{"l":[1,2,"a"]}"#], &["l array<bigint>", "l_string array<string>"]),
+        (&[r#"{"c":{"iso27001":true}}"#, r#"{"c":{"by":"x"}}"#], &["c struct<iso27001:boolean,by:string>"]),
         (&[r#"{"l":[[1],[]]}"#], &["l array<struct<items:array<bigint>>>"]),
         (&[r#"{"s":{"b":1}}"#, r#"{"s":{"a":1,"b":1}}"#], &["s struct<b:bigint,a:bigint>"]),
         (&[r#"{"n":1,"tags":{},"l":[],"z":null,"e":{"f":[{}]}}"#], &["n bigint"]),

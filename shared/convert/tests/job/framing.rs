@@ -79,6 +79,12 @@ async fn nor_does_a_broken_element() {
         ("[{\"n\":1},{\"n\":2},{\"n\":", BOTH, &["{\"n\":"]),
         ("[{\"n\":1},{\"n\":2},", BOTH, &[""]),
         ("// export\n[{\"n\":1},{\"n\":2}]", BOTH, &["// export"]),
+        ("[oops,{\"n\":1},{\"n\":2}]", BOTH, &["oops"]),
+        (
+            "[ {\n  \"s\" : {\n    \"a\" : x\n  }\n}, {\n  \"n\" : 1\n} ]",
+            &BOTH[..1],
+            &["{\n  \"s\" : {\n    \"a\" : x\n  }\n}"],
+        ),
         ("[1,23", &["1"], &["23"]),
     ])
     .await;
@@ -94,14 +100,57 @@ async fn a_broken_record_leaves_no_column_behind() {
 #[tokio::test]
 async fn what_is_not_json_fails_alone() {
     let lake = Lake::new("");
-    for (key, body) in
-        [("a.csv", "id,name\n1,x\n"), ("b.xml", "<a>\n1\n</a>"), ("c.json", "{\"n\":1}"), ("d.ini", "[main]\nx=1\n")]
-    {
+    for (key, body) in [
+        ("a.csv", "id,name\n1,x\n"),
+        ("b.xml", "<a>\n1\n</a>"),
+        ("c.json", "{\"n\":1}"),
+        ("d.ini", "[main]\nx=1\n"),
+        ("e.csv", "id\n1\n2\n"),
+    ] {
         lake.put(key, body).await;
     }
     let report = lake.try_run().await;
     let failed: Vec<_> = report.failures.iter().map(|failure| failure.source.key()).collect();
-    assert_eq!(failed, ["a.csv", "b.xml", "d.ini"]);
+    assert_eq!(failed, ["a.csv", "b.xml", "d.ini", "e.csv"]);
     assert!(report.failures.iter().all(|failure| failure.error.to_string().contains("not JSON")));
     assert_eq!(lake.lines().await, ["{\"n\":1}"]);
+}
+
+#[tokio::test]
+async fn no_part_of_a_broken_record_becomes_a_row() {
+    let list = "\"l\": [\n    {\"a\": 1},\n    {\"a\": 2},\n    \"y\"\n   ]";
+    let broken_elements = [
+        format!("{{\n   \"s\": \"one\ntwo\",\n   {list}\n }}"),
+        format!("{{\n// why\n   {list}\n }}"),
+        "{\"n\":3,\"l\":[\n   {\"a\":01},\n   {\"a\":2}\n ]}".to_owned(),
+        "{\"n\":3,\n  \"x\":None}".to_owned(),
+    ];
+    for broken in &broken_elements {
+        let lake = Lake::new("");
+        let report = lake.add("a", format!("[{broken},\n {{\"n\":1}},\n {broken},\n {{\"n\":2}}\n]")).await;
+        assert_eq!(
+            (lake.lines().await, report.counts.rejected),
+            (BOTH.iter().map(|s| s.to_string()).collect(), 2),
+            "{broken}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn records_on_one_line_are_found_after_any_damage() {
+    for broken in [
+        r#"{"n":3,"l":[{"t":"say "hi", ok"}]}"#,
+        r#"{"n":3,"a":{"b":{"p":"C:\"}}}"#,
+        r#"{"n":x,"l":[{"n":4},{"n":5}]}"#,
+    ] {
+        check(&[(&format!("[{broken},{{\"n\":1}},{{\"n\":2}}]"), BOTH, &[broken])]).await;
+    }
+    check(&[
+        ("{\"n\":1}hello{\"n\":2}", BOTH, &["hello"]),
+        ("\\n{\"n\":1}\\n{\"n\":2}", BOTH, &["\\n", "\\n"]),
+        ("{\"n\":1}\n\0\0\0{\"n\":2}\n", BOTH, &["\0\0\0"]),
+        ("{\"n\":1}\nERROR bad payload {\"n\":9}\n{\"n\":2}", BOTH, &["ERROR bad payload {\"n\":9}"]),
+        ("[INFO] start\n[{\"n\":1},{\"n\":2}]", BOTH, &["[INFO] start"]),
+    ])
+    .await;
 }

@@ -52,7 +52,7 @@ impl Lake {
     }
 
     pub async fn try_run(&self) -> Report {
-        self.converter().run(&self.config.convert).await
+        self.converter().sweep(&self.config.convert).await
     }
 
     pub async fn run(&self) -> Report {

@@ -35,7 +35,10 @@ async fn a_field_moves_into_the_folder_and_comes_back() {
 async fn times_partition_by_their_utc_day() {
     let lake = Lake::new("partition_by = ['day(ts)']");
     let report = lake
-        .add("a", r#"{"ts":"2027-01-04T23:00:00-02:00"}{"ts":1799020800123}{"ts":1799020800.5}{"ts":"soon"}"#)
+        .add(
+            "a",
+            r#"{"ts":"2027-01-04T23:00:00-02:00"}{"ts":1799020800123}{"ts":1799020800.5}{"ts":20270104}{"ts":"soon"}"#,
+        )
         .await;
     assert_eq!(
         folders(&lake).await,
@@ -90,4 +93,18 @@ async fn other_settings_than_the_table_has_are_refused() {
     let changed = Lake { services: lake.services.clone(), ..Lake::new("partition_by = ['j']") };
     let error = changed.try_run().await.failures.remove(0).error.to_string();
     assert!(error.contains(r#"partition_by = ["k"]"#) && error.contains(r#"["j"]"#), "{error}");
+}
+
+#[tokio::test]
+async fn captures_that_give_one_name_get_a_table_each() {
+    let lake = Lake::with_config(
+        "[[convert]]\nsource = 's3://raw/{type}/'\n[[convert.target]]\nlocation = 's3://lake/{type}/'",
+    );
+    lake.add("page_view/a", "{}").await;
+    lake.add("Page-View/a", "{}").await;
+    let report = lake.add("Page-View/b", "{}").await;
+    assert_eq!(
+        report.tables.iter().map(|table| &table.table).collect::<Vec<_>>(),
+        ["lake.page_view_2", "lake.page_view"]
+    );
 }

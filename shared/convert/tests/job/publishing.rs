@@ -193,3 +193,35 @@ async fn a_dry_run_reports_and_writes_nothing() {
     assert_eq!((report.counts.records, report.counts.rejected), (1, 1));
     assert!(lake.keys("").await.is_empty() && lake.services.glue.table(&table_name()).await.unwrap().is_none());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_crash_leaves_one_whole_version_of_a_source_that_is_then_lost() {
+    let mut outcomes = std::collections::BTreeSet::new();
+    for (dies_at, is_deleted) in (0..30).flat_map(|dies_at| [(dies_at, true), (dies_at, false)]) {
+        let lake = lake(0);
+        lake.add("a", json!(version("a", 0)).to_string()).await;
+        lake.put("a", json!(version("a", 1)).to_string()).await;
+        let (function, _) = function_on(&lake, Faulty { dies_at, ..Faulty::new(&lake.services.store, 0) });
+        function.on_notices(&lake.config.convert, &[notice("a")]).await;
+        match is_deleted {
+            true => lake.services.store.delete(&Location::s3("raw", "a")).await.unwrap(),
+            false => lake.put("a", "not JSON").await,
+        }
+        sleep(Duration::from_secs(1_100)).await;
+        assert_eq!(lake.try_run().await.failures.len(), usize::from(!is_deleted));
+        let kept = usize::from(lake.records().await.contains(&version("a", 1)[0]));
+        assert_whole(&lake, version("a", kept), &format!("died at request {dies_at}")).await;
+        outcomes.insert(kept);
+    }
+    assert_eq!(outcomes.len(), 2);
+}
+
+#[tokio::test]
+async fn a_second_name_for_a_folder_gets_wide_partitions_too() {
+    let lake = Lake::new("partition_by = ['p']");
+    lake.add("a", json!(version("a", 0)).to_string()).await;
+    let other = Lake { services: lake.services.clone(), ..Lake::new("partition_by = ['p']\ntable = 'other'") };
+    other.add("a", json!(version("a", 1)).to_string()).await;
+    lake.run().await;
+    assert_whole(&lake, version("a", 1), "").await;
+}

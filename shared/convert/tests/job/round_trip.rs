@@ -135,10 +135,8 @@ async fn damaged_text_reads_the_same_in_chunks_of_any_size() {
             lake.add("a", &text).await;
             results.push((lake.lines().await, lake.rejects().await));
         }
-        assert!(
-            results.iter().all(|result| *result == results[0]),
-            "seed {seed}: {}\n{results:#?}",
-            String::from_utf8_lossy(&text)
-        );
+        for result in &results {
+            assert_eq!(*result, results[0], "seed {seed}");
+        }
     }
 }

@@ -1,8 +1,9 @@
 //! The one place that writes tables and partitions. It never takes either back to an older revision.
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use super::{Catalog, Column, Parameters, Partition, Storage, Table, TableName};
-use crate::{Error, Kind, Location, Result, Services, hive};
+use super::{Column, Parameters, Partition, Storage, Table, TableName};
+use crate::state::STATE_FOLDER;
+use crate::{Error, Kind, Lease, Location, Result, Services, hive};
 
 const ID: &str = "lakereflex.id";
 const REVISION: &str = "lakereflex.revision";
@@ -10,6 +11,8 @@ const REVISION: &str = "lakereflex.revision";
 const COMMENT_MARK: &str = "lakereflex: ";
 const MAX_COMMENT: usize = 255;
 const ATTEMPTS: u32 = 20;
+/// What Glue writes in one call, which fits easily in one lease. Each partition carries the whole column list.
+const PARTITIONS_AT_ONCE: usize = 100;
 
 /// A table as its owner wants it. `revision` rises with every change of the table `id`.
 #[derive(Clone, Debug)]
@@ -43,8 +46,8 @@ impl Definition {
         parameters.get(REVISION).filter(|_| parameters.get(ID) == Some(&self.id))?.parse().ok()
     }
 
-    fn is_held_by(&self, partition: &Partition) -> bool {
-        self.revision_in(&partition.parameters) >= Some(self.revision)
+    fn lease(&self) -> Location {
+        self.location.join(&format!("{STATE_FOLDER}lease.json"))
     }
 
     /// What to write over `present`, if anything.
@@ -59,6 +62,16 @@ impl Definition {
         }
         next.parameters = self.stamp(next.parameters);
         (next != *present).then_some(next)
+    }
+
+    fn widened(&self, mut partition: Partition) -> Partition {
+        let ours = self.new_partition(&partition.values);
+        partition.storage.columns = match self.revision_in(&partition.parameters) {
+            Some(_) => merge_columns(&partition.storage.columns, &ours.storage.columns),
+            None => ours.storage.columns,
+        };
+        partition.parameters.extend(ours.parameters);
+        partition
     }
 
     fn new_partition(&self, values: &[String]) -> Partition {
@@ -111,7 +124,7 @@ pub async fn table(
             Some(present) => {
                 if wanted.revision_in(&present.value.parameters).is_none() {
                     may_replace(&present.value).await?;
-                    drop_earlier_partitions(catalog, wanted).await?;
+                    drop_earlier_partitions(services, wanted).await?;
                 }
                 match wanted.plan_table(&present.value) {
                     Some(next) => catalog.update_table(name, &next, &present.version).await?,
@@ -128,43 +141,51 @@ pub async fn table(
 }
 
 /// Partitions of a table that was deleted and made anew have its old types, which would fail queries.
-async fn drop_earlier_partitions(catalog: &dyn Catalog, wanted: &Definition) -> Result<()> {
-    let mut partitions = catalog.all_partitions(&wanted.name).await?;
-    partitions.retain(|partition| partition.parameters.get(ID).is_some_and(|id| *id != wanted.id));
-    let doomed: Vec<_> = partitions.into_iter().map(|partition| partition.values).collect();
-    catalog.delete_partitions(&wanted.name, &doomed).await
-}
-
-/// Creates the partitions that are missing, and gives those that need [`widen_partitions`].
-pub async fn add_partitions(
-    catalog: &dyn Catalog,
-    wanted: &Definition,
-    values: &[Vec<String>],
-) -> Result<Vec<Vec<String>>> {
-    let mut present = catalog.partitions(&wanted.name, values).await?;
-    let found: HashSet<_> = present.iter().map(|partition| &partition.values).collect();
-    let missing: Vec<_> =
-        values.iter().filter(|values| !found.contains(values)).map(|v| wanted.new_partition(v)).collect();
-    let raced = catalog.create_partitions(&wanted.name, &missing).await?;
-    present.extend(catalog.partitions(&wanted.name, &raced).await?);
-    Ok(present
-        .into_iter()
-        .filter(|partition| !wanted.is_held_by(partition))
-        .map(|partition| partition.values)
-        .collect())
-}
-
-/// Brings partitions up to `wanted`. The caller holds the table's lease.
-pub async fn widen_partitions(catalog: &dyn Catalog, wanted: &Definition, values: &[Vec<String>]) -> Result<()> {
-    let mut partitions = catalog.partitions(&wanted.name, values).await?;
-    partitions.retain(|partition| !wanted.is_held_by(partition));
-    for partition in &mut partitions {
-        let ours = wanted.new_partition(&partition.values);
-        partition.storage.columns = match wanted.revision_in(&partition.parameters) {
-            Some(_) => merge_columns(&partition.storage.columns, &ours.storage.columns),
-            None => ours.storage.columns,
+async fn drop_earlier_partitions(services: &Services, wanted: &Definition) -> Result<()> {
+    let catalog = services.catalog_for(&wanted.location);
+    let earlier = |partitions: Vec<Partition>| -> Vec<_> {
+        let is_earlier = |partition: &Partition| partition.parameters.get(ID).is_some_and(|id| *id != wanted.id);
+        partitions.into_iter().filter(is_earlier).map(|partition| partition.values).collect()
+    };
+    for listed in earlier(catalog.all_partitions(&wanted.name).await?).chunks(PARTITIONS_AT_ONCE) {
+        // A rival may have replaced some since the listing.
+        let drop = async {
+            catalog.delete_partitions(&wanted.name, &earlier(catalog.partitions(&wanted.name, listed).await?)).await
         };
-        partition.parameters.extend(ours.parameters);
+        Lease::hold(services, &wanted.lease(), drop).await?;
     }
-    catalog.update_partitions(&wanted.name, &partitions).await
+    Ok(())
+}
+
+/// Makes each partition exist, and hold at least the revision that it is paired with.
+/// `is_current` is asked under the lease, before any is changed, whether `wanted` still stands.
+pub async fn partitions(
+    services: &Services,
+    wanted: &Definition,
+    needed: &BTreeMap<Vec<String>, u64>,
+    is_current: impl AsyncFn() -> Result<()>,
+) -> Result<()> {
+    let catalog = services.catalog_for(&wanted.location);
+    let is_narrow =
+        |partition: &Partition| wanted.revision_in(&partition.parameters) < needed.get(&partition.values).copied();
+    for values in needed.keys().cloned().collect::<Vec<_>>().chunks(PARTITIONS_AT_ONCE) {
+        let mut present = catalog.partitions(&wanted.name, values).await?;
+        let found: HashSet<_> = present.iter().map(|partition| &partition.values).collect();
+        let missing: Vec<_> =
+            values.iter().filter(|values| !found.contains(values)).map(|v| wanted.new_partition(v)).collect();
+        let raced = catalog.create_partitions(&wanted.name, &missing).await?;
+        present.extend(catalog.partitions(&wanted.name, &raced).await?);
+        let narrow: Vec<_> = present.into_iter().filter(is_narrow).map(|partition| partition.values).collect();
+        let widen = async {
+            is_current().await?;
+            let present = catalog.partitions(&wanted.name, &narrow).await?;
+            let widened: Vec<_> =
+                present.into_iter().filter(is_narrow).map(|partition| wanted.widened(partition)).collect();
+            catalog.update_partitions(&wanted.name, &widened).await
+        };
+        if !narrow.is_empty() {
+            Lease::hold(services, &wanted.lease(), widen).await?;
+        }
+    }
+    Ok(())
 }

@@ -10,6 +10,7 @@ pub use source::{Captures, Source};
 pub use target::{Compression, Target, TargetSettings};
 pub use template::Template;
 
+use crate::state::Stored;
 use crate::store::Store;
 use crate::{Error, Location, Result};
 
@@ -53,11 +54,13 @@ impl Default for Config {
 }
 
 impl Config {
-    pub async fn load(store: &dyn Store, at: &Location) -> Result<Self> {
-        let (body, _) = store.get(at).await?.ok_or_else(|| Error::config(format!("there is no config at {at}")))?;
+    pub async fn load(store: &dyn Store, at: &Location) -> Result<Stored<Self>> {
+        let (body, version) =
+            store.get(at).await?.ok_or_else(|| Error::config(format!("there is no config at {at}")))?;
         let base = Path::new(at.key()).parent().filter(|_| at.bucket().is_none()).unwrap_or(Path::new("."));
         let text = str::from_utf8(&body).map_err(|_| Error::config("it is not UTF-8 text"));
-        text.and_then(|text| Self::parse(text, base)).map_err(|error| error.context(at))
+        let value = text.and_then(|text| Self::parse(text, base)).map_err(|error| error.context(at))?;
+        Ok(Stored { value, version })
     }
 
     /// Relative paths in the text start at `base`.

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use tempfile::NamedTempFile;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::{Body, Condition, Entry, Object, Opened, Store, Version};
 use crate::{Error, Location, Result, blocking};
@@ -92,7 +92,12 @@ fn write_pieces(mut file: &File, pieces: &[Bytes]) -> io::Result<()> {
 
 fn walk(folder: &Path) -> io::Result<Vec<Entry>> {
     let mut entries = Vec::new();
-    for found in WalkDir::new(folder).min_depth(1).follow_links(true) {
+    // A link such as `latest` to something in the same folder would list that twice.
+    let is_alias = |found: &DirEntry| {
+        found.path_is_symlink() && fs::canonicalize(found.path()).is_ok_and(|real| real.starts_with(folder))
+    };
+    for found in WalkDir::new(folder).min_depth(1).follow_links(true).into_iter().filter_entry(|found| !is_alias(found))
+    {
         let found = found.and_then(|found| Ok((found.metadata()?, found.into_path())));
         match found {
             // A link to a folder above holds nothing that the walk does not reach anyway.

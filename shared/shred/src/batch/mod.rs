@@ -86,7 +86,8 @@ impl Items {
         owner.checked_sub(1).map_or(0, |previous| self.ends[previous] as usize)..self.ends[owner] as usize
     }
 
-    fn keep_owners(&mut self, owners: usize) {
+    /// Takes back the items of all later lists or objects.
+    pub fn keep_owners(&mut self, owners: usize) {
         self.ends.truncate(owners);
         self.keys.truncate(self.len() as usize);
         self.values.cut_at(self.len());

@@ -12,8 +12,15 @@ pub struct Frame {
     pub indexes: Vec<u32>,
     /// The definition level of a position that exists and is null.
     pub level: u8,
-    /// Whether the positions are the elements of a list, so that lists and maps here need a wrapping struct.
-    is_element: bool,
+    position: Position,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Position {
+    Record,
+    Member,
+    /// A list or map here needs a wrapping struct.
+    Element,
 }
 
 #[derive(Default)]
@@ -40,23 +47,23 @@ impl Frame {
             repetitions: Rc::default(),
             indexes: (0..rows).collect(),
             level: 0,
-            is_element: false,
+            position: Position::Record,
         }
     }
 
     /// The frame of the fields of the objects at `rows`. A record's own fields are columns, and take no level.
-    pub fn of_fields(&self, rows: &Rows, is_record: bool) -> Self {
-        let level = self.level + u8::from(!is_record);
+    pub fn of_fields(&self, rows: &Rows) -> Self {
+        let level = self.level + u8::from(self.position != Position::Record);
         let mut indexes = Vec::with_capacity(rows.len());
         rows.iter().for_each(|position| indexes.push(self.indexes[position]));
         let mut definitions = self.definitions.clone();
         indexes.iter().for_each(|&index| definitions[index as usize] = level);
-        Self { definitions, repetitions: self.repetitions.clone(), indexes, level, is_element: false }
+        Self { definitions, repetitions: self.repetitions.clone(), indexes, level, position: Position::Member }
     }
 
     /// The frame of the elements of the lists at `rows`, or of the values of the maps there.
     pub fn of_items(&self, rows: &Rows, items: &Items, is_list: bool) -> Self {
-        let empty = self.level + 1 + u8::from(self.is_element);
+        let empty = self.level + 1 + u8::from(self.position == Position::Element);
         let (level, repeated) = (empty + 1, self.repetitions.max + 1);
         let most = self.definitions.len() + items.len() as usize;
         let (mut definitions, mut repetitions) = (vec![level; most], vec![repeated; most]);
@@ -87,7 +94,13 @@ impl Frame {
         let mut encoded = Vec::new();
         with_length(&mut encoded, |out| rle::write(&repetitions, rle::width_of(repeated.into()), out));
         let repetitions = Rc::new(Repetitions { levels: repetitions, max: repeated, encoded });
-        Self { definitions, repetitions, indexes, level, is_element: is_list }
+        Self {
+            definitions,
+            repetitions,
+            indexes,
+            level,
+            position: if is_list { Position::Element } else { Position::Member },
+        }
     }
 
     /// Writes the levels of a column with values at `rows`, or of a map's keys, which are never null.

@@ -39,7 +39,7 @@ impl<'a, V: Scalars> LeafText<'a, V> {
     }
 }
 
-struct SlotText<'a> {
+pub struct SlotText<'a> {
     exact: LeafText<'a, Strings>,
     strings: LeafText<'a, Strings>,
     integers: LeafText<'a, Vec<i64>>,
@@ -50,7 +50,7 @@ struct SlotText<'a> {
 }
 
 impl<'a> SlotText<'a> {
-    fn new(slot: &'a Slot, frame: &Frame, pages: &SealedPages) -> Result<Self> {
+    pub fn new(slot: &'a Slot, frame: &Frame, pages: &SealedPages) -> Result<Self> {
         let list = slot.list.as_ref().map(|list| ListText::new(list, frame, pages)).transpose()?;
         let object = slot.object.as_ref().map(|object| ObjectText::new(object, frame, pages)).transpose()?;
         Ok(Self {
@@ -65,7 +65,7 @@ impl<'a> SlotText<'a> {
     }
 
     /// Writes the value at `position`, or says that there is none.
-    fn write(&mut self, position: usize, out: &mut Vec<u8>) -> bool {
+    pub fn write(&mut self, position: usize, out: &mut Vec<u8>) -> bool {
         if let Some((texts, index)) = self.exact.find(position) {
             out.extend_from_slice(texts.get(index));
         } else if let Some((list, cursor)) = &mut self.list
@@ -120,7 +120,7 @@ pub struct ObjectText<'a> {
 
 impl<'a> ObjectText<'a> {
     pub fn new(object: &'a Object, frame: &Frame, pages: &SealedPages) -> Result<Self> {
-        let inner = frame.of_fields(&object.rows, false);
+        let inner = frame.of_fields(&object.rows);
         let entries = |items: &'a Items| {
             SlotText::new(&items.values, &frame.of_items(&object.rows, items, false), pages)
                 .map(|values| (items, values))

@@ -1,6 +1,9 @@
 //! Collects, by record and JSON Pointer, the text of what the columns cannot give back.
 use crate::batch::{Items, Leaf, Object, Rows, Slot, Strings, Values};
 
+/// Pointers can be many times the size of their values. Past this, a row group's records are rescued whole instead.
+const MAX_BYTES: usize = 24 << 20;
+
 /// The way from a path back to its record.
 #[derive(Clone, Copy)]
 pub enum Trail<'a> {
@@ -10,22 +13,32 @@ pub enum Trail<'a> {
 }
 
 impl Trail<'_> {
-    /// Writes the pointer to a position, and gives its record.
-    fn locate(&self, position: usize, pointer: &mut Vec<u8>) -> u32 {
-        let mut index = itoa::Buffer::new();
-        let (above, owner, step) = match *self {
-            Self::Record => return position as u32,
-            Self::Field { above, objects, key } => (above, objects.get(position), key.as_bytes()),
+    /// The trail above, and the position there of the object or list that holds `position`, with its own index.
+    fn owner(&self, position: usize) -> Option<(&Self, usize, usize)> {
+        let (above, rows, index) = match *self {
+            Self::Record => return None,
+            Self::Field { above, objects, .. } => (above, objects, position),
             Self::Item { above, owners, items } => {
-                let owner = items.ends.partition_point(|&end| end as usize <= position);
-                let step = match items.keys.len() {
-                    0 => index.format(position - items.range(owner).start).as_bytes(),
-                    _ => items.keys.get(position),
-                };
-                (above, owners.get(owner), step)
+                (above, owners, items.ends.partition_point(|&end| end as usize <= position))
             }
         };
-        let row = above.locate(owner as usize, pointer);
+        Some((above, rows.get(index) as usize, index))
+    }
+
+    fn row(&self, position: usize) -> usize {
+        self.owner(position).map_or(position, |(above, position, _)| above.row(position))
+    }
+
+    fn write_pointer(&self, position: usize, pointer: &mut Vec<u8>) {
+        let Some((above, above_position, owner)) = self.owner(position) else { return };
+        let mut index = itoa::Buffer::new();
+        let step = match *self {
+            Self::Item { items, .. } if items.keys.len() > 0 => items.keys.get(position),
+            Self::Item { items, .. } => index.format(position - items.range(owner).start).as_bytes(),
+            Self::Field { key, .. } => key.as_bytes(),
+            Self::Record => b"",
+        };
+        above.write_pointer(above_position, pointer);
         pointer.push(b'/');
         for &byte in step {
             match byte {
@@ -34,7 +47,6 @@ impl Trail<'_> {
                 _ => pointer.push(byte),
             }
         }
-        row
     }
 }
 
@@ -50,14 +62,38 @@ pub struct Rescued {
     pointers: Strings,
     texts: Strings,
     scratch: Vec<u8>,
+    has_entries: Vec<bool>,
+    limit: usize,
 }
 
 impl Rescued {
+    pub fn new(rows: u32) -> Self {
+        Self { has_entries: vec![false; rows as usize], limit: MAX_BYTES, ..Self::default() }
+    }
+
+    fn is_overgrown(&self) -> bool {
+        self.pointers.plain().len() + self.entries.len() * size_of::<Entry>() > self.limit
+    }
+
+    /// If entries had to be left out, forgets them all and gives the records that had any.
+    pub fn restart_if_overgrown(&mut self) -> Option<impl Iterator<Item = usize> + use<>> {
+        self.is_overgrown().then(|| {
+            let rows = self.has_entries.len() as u32;
+            let old = std::mem::replace(self, Self { limit: usize::MAX, ..Self::new(rows) });
+            old.has_entries.into_iter().enumerate().filter_map(|(row, has_entries)| has_entries.then_some(row))
+        })
+    }
+
     /// The first text for a pointer stands for everything at and below it.
     pub fn add(&mut self, trail: &Trail, position: usize, text: impl FnOnce(&mut Vec<u8>)) {
+        let row = trail.row(position);
+        self.has_entries[row] = true;
+        if self.is_overgrown() {
+            return;
+        }
+        self.entries.push(Entry { row: row as u32, index: self.pointers.len() as u32 });
         self.scratch.clear();
-        let row = trail.locate(position, &mut self.scratch);
-        self.entries.push(Entry { row, index: self.pointers.len() as u32 });
+        trail.write_pointer(position, &mut self.scratch);
         self.pointers.push(&self.scratch);
         self.scratch.clear();
         text(&mut self.scratch);

@@ -6,7 +6,7 @@ use lakereflex_core::{Error, Result};
 use super::chunk::{ChunkInfo, Encoder};
 use super::layout::{FileLayout, InFolder, Node};
 use super::levels::Frame;
-use super::render::{ListText, ObjectText};
+use super::render::{ListText, ObjectText, SlotText};
 use super::rescue::{Rescued, Trail};
 use super::scalar::Scalars;
 use super::seal::SealedPages;
@@ -47,10 +47,14 @@ pub fn fit(
         sealed: SealedPages { bytes: sealed_pages.clone(), compression: layout.compression },
         encoder: Encoder::new(layout.compression),
         chunks: vec![None; layout.schema.num_columns()],
-        rescued: Rescued::default(),
+        rescued: Rescued::new(batch.rows),
     };
     let frame = Frame::root(batch.rows);
     fitter.slot(&batch.root, &layout.record, &frame, &Trail::Record)?;
+    if let Some(rows) = fitter.rescued.restart_if_overgrown() {
+        let mut text = SlotText::new(&batch.root, &frame, &fitter.sealed)?;
+        rows.for_each(|row| fitter.rescued.add(&Trail::Record, row, |out| _ = text.write(row, out)));
+    }
     let rescued = std::mem::take(&mut fitter.rescued).into_slot();
     fitter.slot(&rescued, &layout.rescued, &frame, &Trail::Record)?;
     if let Some(column) = layout.source.strings {
@@ -179,7 +183,7 @@ impl Fitter<'_> {
                 .for_each(|(index, position)| self.rescued.add(trail, position, |out| text.write(index, out)));
             return Ok(());
         }
-        let inner = frame.of_fields(&object.rows, is_record);
+        let inner = frame.of_fields(&object.rows);
         let (no_slot, no_node) = (Slot::default(), Node::default());
         let mut is_seen = vec![false; node.fields.len()];
         for field in &object.fields {

@@ -23,11 +23,11 @@ impl Encoder {
         self.pages.clear();
         // Memory counts only once it is touched, and growing by doubling would touch twice as much.
         self.reserve(text_size);
-        self.seal_slot(&mut batch.root, &Frame::root(batch.rows), true)?;
+        self.seal_slot(&mut batch.root, &Frame::root(batch.rows))?;
         Ok(&self.pages)
     }
 
-    fn seal_slot(&mut self, slot: &mut Slot, frame: &Frame, is_record: bool) -> Result<()> {
+    fn seal_slot(&mut self, slot: &mut Slot, frame: &Frame) -> Result<()> {
         self.seal_leaf(&mut slot.strings, frame)?;
         self.seal_leaf(&mut slot.booleans, frame)?;
         // Together they will most likely be merged, which would mean encoding them twice.
@@ -37,14 +37,14 @@ impl Encoder {
         }
         if let Some(list) = &mut slot.list {
             let inner = frame.of_items(&list.rows, &list.items, true);
-            self.seal_slot(&mut list.items.values, &inner, false)?;
+            self.seal_slot(&mut list.items.values, &inner)?;
         }
         if let Some(object) = &mut slot.object {
-            let inner = frame.of_fields(&object.rows, is_record);
-            object.fields.iter_mut().try_for_each(|field| self.seal_slot(&mut field.slot, &inner, false))?;
+            let inner = frame.of_fields(&object.rows);
+            object.fields.iter_mut().try_for_each(|field| self.seal_slot(&mut field.slot, &inner))?;
             if let Some(entries) = &mut object.entries {
                 let inner = frame.of_items(&object.rows, entries, false);
-                self.seal_slot(&mut entries.values, &inner, false)?;
+                self.seal_slot(&mut entries.values, &inner)?;
             }
         }
         Ok(())

@@ -29,8 +29,8 @@ impl Framing {
     pub fn detect(text: Text) -> Self {
         let bytes = text.bytes;
         let mut start = skip_filler(bytes, 0);
-        // A comment or a title above an array is set aside, and changes nothing else.
-        while start < text.len() && !matches!(bytes[start], b'{' | b'[') && skip_value(bytes, start, 0).is_err() {
+        // A comment, a title or a log line above an array is set aside, and changes nothing else.
+        while start < text.len() && is_junk(text, start) {
             start = skip_filler(bytes, line_end(text, start));
         }
         if bytes[start] != b'[' {
@@ -43,14 +43,7 @@ impl Framing {
                 let more = text.content()[first..].iter().find(|&&byte| !is_space(byte) && !b"[]".contains(&byte));
                 more.is_none_or(|&byte| byte == b'{')
             }
-            _ => match skip_value(bytes, start, 0) {
-                Ok(end) => skip_filler(bytes, end) >= text.len(),
-                // A log line such as `[INFO] ready` or `[2027-01-04] ready` has no first element.
-                Err(fault) => {
-                    let first_end = skip_value(bytes, first, 1);
-                    fault.at >= text.len() || first_end.is_ok_and(|end| bytes[skip_space(bytes, end)] == b',')
-                }
-            },
+            _ => !skip_value(bytes, start, 0).is_ok_and(|end| skip_filler(bytes, end) < text.len()),
         };
         if is_document { Self::BetweenArrays } else { Self::Values }
     }
@@ -58,6 +51,24 @@ impl Framing {
     /// Where the parser most likely stands in the middle of such a text.
     pub fn midway(self) -> Self {
         if self == Self::Values { self } else { Self::InArray }
+    }
+}
+
+/// Whether a line begins no record. One such as `[INFO] ready` or `[2027-01-04] ready` has no first element.
+fn is_junk(text: Text, start: usize) -> bool {
+    let bytes = text.bytes;
+    let is_whole = |at, followers: &[u8]| match skip_value(bytes, at, 0) {
+        Ok(end) => skip_blanks(bytes, end) >= text.len() || followers.contains(&bytes[skip_blanks(bytes, end)]),
+        Err(fault) => fault.at >= text.len(),
+    };
+    match bytes[start] {
+        b'{' => false,
+        b'[' => {
+            let first = skip_space(bytes, start + 1);
+            let is_tag = bytes[first..].iter().find(|byte| b"]{[\"\r\n\0".contains(byte)) == Some(&b']');
+            is_tag && bytes[first] != b']' && !is_whole(first, b",]")
+        }
+        _ => !is_whole(start, b"\r\n"),
     }
 }
 
@@ -119,11 +130,12 @@ pub fn parse(text: Text, mut framing: Framing, maps: &Arc<Maps>, spare: Slot) ->
     let consumed = loop {
         let start = skip_filler(bytes, at);
         if start >= text.len() {
-            break text.len();
+            // Blanks at the end indent the next record, which matters if that is broken.
+            break before_blanks(bytes, text.len());
         }
         at = start + 1;
         match (bytes[start], framing) {
-            (b'[', Framing::BetweenArrays) => framing = Framing::InArray,
+            (b'[', Framing::BetweenArrays) if !is_junk(text, start) => framing = Framing::InArray,
             (b']', Framing::InArray) => framing = Framing::BetweenArrays,
             (b',', Framing::InArray) => {}
             (b',', _) if matches!(last_token_byte(bytes, start), None | Some(b'}' | b']')) => {}
@@ -142,6 +154,7 @@ pub fn parse(text: Text, mut framing: Framing, maps: &Arc<Maps>, spare: Slot) ->
                         let end = if text.may_go_on(fault) { None } else { end_of_broken(text, start, framing) };
                         let Some(end) = end else { break before_blanks(bytes, start) };
                         at = end;
+                        let fault = if bytes[fault.at] == 0 { Reason::Nul.at(fault.at) } else { fault };
                         rejects.push(Reject { range: start..start + bytes[start..end].trim_ascii_end().len(), fault });
                     }
                 }

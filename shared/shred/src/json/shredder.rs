@@ -239,11 +239,7 @@ impl<'a> Shredder<'a> {
                 }
             }
         }
-        if object.entries.as_mut().is_some_and(|entries| !close_entries(entries)) {
-            // Readers refuse a map with a repeated key.
-            slot.cut_at(position);
-            needs_exact = true;
-        }
+        needs_exact |= object.entries.as_mut().is_some_and(|entries| !close_entries(entries));
         if needs_exact {
             self.keep_exact(slot, position, start, at + 1);
         }
@@ -305,13 +301,18 @@ impl<'a> Shredder<'a> {
     }
 }
 
-/// Ends the entries of one object, and says whether their keys all differ.
+/// Ends the entries of one object. Readers refuse a map with a repeated key, so then it takes them back and gives `false`.
 fn close_entries(entries: &mut Items) -> bool {
     let own = entries.len() as usize..entries.keys.len();
-    entries.ends.push(own.end as u32);
-    if own.len() <= 8 {
-        return own.clone().all(|a| (own.start..a).all(|b| entries.keys.get(a) != entries.keys.get(b)));
+    let are_distinct = if own.len() <= 8 {
+        own.clone().all(|a| (own.start..a).all(|b| entries.keys.get(a) != entries.keys.get(b)))
+    } else {
+        let mut seen = HashSet::with_capacity_and_hasher(own.len(), foldhash::fast::RandomState::default());
+        own.into_iter().all(|index| seen.insert(entries.keys.get(index)))
+    };
+    if !are_distinct {
+        entries.keep_owners(entries.ends.len());
     }
-    let mut seen = HashSet::with_capacity_and_hasher(own.len(), foldhash::fast::RandomState::default());
-    own.into_iter().all(|index| seen.insert(entries.keys.get(index)))
+    entries.ends.push(entries.keys.len() as u32);
+    are_distinct
 }

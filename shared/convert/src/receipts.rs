@@ -1,0 +1,140 @@
+//! One table's receipts: reading and writing them, and finishing what they list.
+use std::collections::HashSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use lakereflex_core::state::{self, Stored};
+use lakereflex_core::store::Version;
+use lakereflex_core::{Error, Kind, Location, Result, Services};
+
+use crate::Failure;
+use crate::receipt::Receipt;
+use crate::table::made_anew;
+
+/// Polls, about three seconds in all, before a claim is taken over. That is always safe, but
+/// shows rows twice for a moment, so a writer that is about to finish is let finish.
+const CLAIM_POLLS: u32 = 8;
+const REQUESTS_AT_ONCE: usize = 32;
+
+#[derive(Clone, Copy)]
+pub struct Receipts<'a> {
+    pub services: &'a Services,
+    pub table: &'a Location,
+}
+
+impl Receipts<'_> {
+    fn is_being_written(&self, receipt: &Receipt) -> bool {
+        receipt.claim.as_ref().is_some_and(|claim| claim.deadline >= self.services.clock.now().as_secs())
+    }
+
+    /// Waits briefly for a writer that is under way.
+    pub async fn read(&self, source: &Location) -> Result<Option<Stored<Receipt>>> {
+        self.read_at(&Receipt::location(self.table, &source.to_string())).await
+    }
+
+    async fn read_at(&self, at: &Location) -> Result<Option<Stored<Receipt>>> {
+        let mut receipt = state::read::<Receipt>(&*self.services.store, at).await?;
+        for poll in 0..CLAIM_POLLS {
+            if !receipt.as_ref().is_some_and(|receipt| self.is_being_written(&receipt.value)) {
+                break;
+            }
+            tokio::time::sleep(self.services.clock.backoff(poll)).await;
+            receipt = state::read(&*self.services.store, at).await?;
+        }
+        Ok(receipt)
+    }
+
+    pub async fn write(&self, receipt: &Receipt, over: Option<&Version>) -> Result<Option<Version>> {
+        state::write(&*self.services.store, &Receipt::location(self.table, &receipt.source), receipt, over).await
+    }
+
+    pub async fn delete_files(&self, files: &[String]) -> Result<()> {
+        let delete = async |file: &String| self.services.store.delete(&self.table.join(file)).await;
+        stream::iter(files).map(Ok).try_for_each_concurrent(REQUESTS_AT_ONCE, delete).await
+    }
+
+    async fn are_in_place(&self, files: &[String]) -> Result<bool> {
+        let head = async |file: &String| self.services.store.head(&self.table.join(file)).await;
+        stream::iter(files)
+            .map(head)
+            .buffer_unordered(REQUESTS_AT_ONCE)
+            .try_all(|found| async move { found.is_some() })
+            .await
+    }
+
+    /// With all of a receipt's files in place, deletes those that they replace and marks it done.
+    /// Gives `false` if a later generation has taken over.
+    pub async fn complete(&self, Stored { value: mut receipt, version }: Stored<Receipt>) -> Result<bool> {
+        let (now, listed) = (self.services.clock.now().as_secs(), receipt.superseded.len());
+        for earlier in &receipt.superseded {
+            self.delete_files(&earlier.output.files).await?;
+        }
+        receipt.superseded.retain(|earlier| earlier.deadline >= now);
+        let is_unchanged = receipt.claim.take().is_none() && receipt.superseded.len() == listed;
+        if is_unchanged || self.write(&receipt, Some(&version)).await?.is_some() {
+            return Ok(true);
+        }
+        // A later writer may have deleted our files before we wrote them. Until it is done, they may be the only copy.
+        let present = self.read_at(&Receipt::location(self.table, &receipt.source)).await?.ok_or_else(made_anew)?.value;
+        if present.claim.is_some() && present.generation > receipt.generation {
+            return Err(Error::new(Kind::Unavailable, "another run has taken it over, and is not done yet"));
+        }
+        if present.output.files != receipt.output.files {
+            self.delete_files(&receipt.output.files).await?;
+        }
+        Ok(present.generation == receipt.generation)
+    }
+
+    /// For a source that is not to be converted again: finishes what an earlier run left, or else
+    /// goes back to the last generation that is whole.
+    pub async fn settle(&self, receipt: Stored<Receipt>) -> Result<()> {
+        if receipt.value.claim.is_none() || self.are_in_place(&receipt.value.output.files).await? {
+            return self.complete(receipt).await.map(drop);
+        }
+        let half_done = |kind, next| Error::new(kind, format!("it was lost in the middle of its conversion, {next}"));
+        if self.is_being_written(&receipt.value) {
+            return Err(half_done(Kind::Unavailable, "which can be undone once its writer's 17 minutes are over"));
+        }
+        let mut superseded = receipt.value.all_superseded();
+        for index in (0..receipt.value.superseded.len()).rev() {
+            if self.are_in_place(&superseded[index].output.files).await? {
+                let output = superseded.remove(index).output;
+                let value = Receipt {
+                    generation: receipt.value.generation + 1,
+                    claim: None,
+                    output,
+                    superseded,
+                    ..receipt.value
+                };
+                let Some(version) = self.write(&value, Some(&receipt.version)).await? else { return Ok(()) };
+                return self.complete(Stored { value, version }).await.map(drop);
+            }
+        }
+        Err(half_done(Kind::Other, "so only some of its rows are in the table").with_hint("put the object back"))
+    }
+
+    /// Settles the receipts that a run did not come by: those of sources that are gone, or that have `failed`.
+    pub async fn settle_others(&self, handled: &[&Location], failed: &HashSet<Location>) -> Vec<Failure> {
+        let handled: HashSet<_> =
+            handled.iter().map(|source| Receipt::location(self.table, &source.to_string())).collect();
+        let settle = async |at: Location| -> Result<Option<Failure>> {
+            let Some(receipt) = self.read_at(&at).await? else { return Ok(None) };
+            let source = Location::parse(&receipt.value.source)?;
+            // A source that came after the listing is some function's work.
+            if receipt.value.claim.is_some()
+                && !failed.contains(&source)
+                && self.services.store.head(&source).await?.is_some()
+            {
+                return Ok(None);
+            }
+            Ok(self.settle(receipt).await.err().map(|error| Failure { source, error }))
+        };
+        let folder = Receipt::folder(self.table);
+        let others = self.services.store.list(&folder).try_filter(|entry| {
+            std::future::ready(entry.location.key().ends_with(".json") && !handled.contains(&entry.location))
+        });
+        let results = others.map_ok(|entry| settle(entry.location)).try_buffer_unordered(REQUESTS_AT_ONCE);
+        let failure =
+            |result: Result<_>| result.unwrap_or_else(|error| Some(Failure { source: folder.clone(), error }));
+        results.filter_map(|result| std::future::ready(failure(result))).collect().await
+    }
+}
