@@ -52,7 +52,7 @@ def test_paths(cli):
 
 
 def test_pointers_that_outgrow_their_values_give_way_to_whole_records(cli):
-    record = f'{{"n":1,"{"k" * 1000}":[{",".join(["1e400"] * 30_000)}]}}\n'
+    record = f'{{"n":1,"{"k" * 1000}":[0,{",".join(["1e400"] * 30_000)}]}}\n'
     cli("convert", cli.write("a", record + '{"n":2}\n'), "--to", "t")
     assert cli("cat", "t").stdout == record + '{"n":2}\n'
     assert [(row["n"], row["_rescued"]) for row in cli.rows()] == [(1, {"": record.strip()}), (2, None)]

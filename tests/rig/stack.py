@@ -191,4 +191,13 @@ class Trino(Server):
         return self.start(command, lambda: self.sql("SELECT count(*) FROM system.runtime.nodes") == [[1]], 180)
 
     def sql(self, query: str) -> list[list[Any]]:
-        return trino.dbapi.connect(host="127.0.0.1", port=self.port, user="test").cursor().execute(query).fetchall()
+        cursor = trino.dbapi.connect(host="127.0.0.1", port=self.port, user="test").cursor()
+        # A new server answers some seconds before it has announced its catalogs to itself.
+        for _ in range(60):
+            try:
+                return cursor.execute(query).fetchall()
+            except trino.exceptions.TrinoQueryError as error:
+                if error.error_name != "NO_NODES_AVAILABLE":
+                    raise
+                time.sleep(0.5)
+        raise TimeoutError("Trino has no nodes")

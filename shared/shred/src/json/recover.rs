@@ -18,7 +18,7 @@ pub fn end_of_broken(text: Text, start: usize, framing: Framing) -> Option<usize
         InLine::LineEnd(end) if matches!(text.bytes[start], b'{' | b'[') => end_of_lines(text, start, end, framing),
         InLine::LineEnd(end) => end,
     };
-    (end < text.len() || text.is_last).then_some(end.max(start + 1))
+    (skip_space(text.bytes, end) < text.len() || text.is_last).then_some(end.max(start + 1))
 }
 
 pub fn line_end(text: Text, from: usize) -> usize {
