@@ -7,9 +7,10 @@ use lakereflex_core::config::{Captures, Target};
 use lakereflex_core::store::Version;
 use lakereflex_core::{Error, Location, Services};
 use lakereflex_schema::names;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Mutex;
 
 use crate::partitioning::KeyValues;
+use crate::processors::Processors;
 use crate::table::{Memory, Table};
 use crate::{Failure, Report, TableReport, round};
 
@@ -71,14 +72,13 @@ pub struct Converter {
     pub(crate) services: Services,
     pub(crate) options: Options,
     pub progress: Arc<Progress>,
-    /// One permit for each thread's worth of work and memory.
-    pub(crate) processors: Arc<Semaphore>,
+    pub(crate) processors: Processors,
     memories: Mutex<HashMap<(Location, TableName), Memory>>,
 }
 
 impl Converter {
     pub fn new(services: Services, options: Options) -> Self {
-        let processors = Arc::new(Semaphore::new(options.threads));
+        let processors = Processors::new(options.threads);
         Self { services, options, progress: Arc::default(), processors, memories: Mutex::default() }
     }
 

@@ -1,10 +1,12 @@
 //! The convert job: JSON objects to a Parquet table, each record once.
+mod agree;
 mod cat;
 mod converter;
 mod discover;
 mod ledger;
 mod observe;
 mod partitioning;
+mod processors;
 mod publish;
 mod receipt;
 mod receipts;

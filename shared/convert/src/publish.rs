@@ -11,10 +11,10 @@ use lakereflex_schema::names;
 use lakereflex_shred::{Assembly, Blob, FileLayout, FilePlan, Footer};
 use tokio::sync::Semaphore;
 
+use crate::agree::Fresh;
 use crate::converter::Input;
 use crate::receipt::{Claim, Output, Receipt, source_id};
 use crate::report::{Counts, SetAside};
-use crate::round::Fresh;
 use crate::table::{Table, made_anew};
 use crate::{Converter, Ledger, partitioning};
 
@@ -130,10 +130,10 @@ impl<'a> Publisher<'a> {
         let processors = self.converter.processors.clone();
         let encode = move |assembly: Assembly| {
             let (shared, processors) = (shared.clone(), processors.clone());
-            // A task of its own, so that a permit is never held by a stream that nobody polls.
+            // A task of its own, so that a turn is never held by a stream that nobody polls.
             tokio::spawn(async move {
-                let _permit = processors.acquire().await.map_err(Error::other)?;
-                blocking(move || assembly.encode(&shared.0, &shared.1, &shared.2)).await
+                let size = assembly.staged_size() as u64;
+                processors.take(1).await?.run(size, move || assembly.encode(&shared.0, &shared.1, &shared.2)).await
             })
         };
         let (mut footer, mut left) = (Footer::new(self.layout.clone()), plan.row_groups.len());

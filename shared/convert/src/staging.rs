@@ -55,8 +55,7 @@ impl<'a> Stager<'a> {
     pub async fn read(&self, source: &Location, expected_size: u64, known: Option<&Version>) -> Result<Reading> {
         let Converter { services, processors, progress, .. } = self.converter;
         let threads = if self.is_alone || expected_size >= LARGE { self.settings.threads } else { 1 };
-        let acquire = async || processors.clone().acquire_many_owned(threads as u32).await.map_err(Error::other);
-        let early_permit = if expected_size > SMALL { Some(acquire().await?) } else { None };
+        let early_turn = if expected_size > SMALL { Some(processors.take(threads).await?) } else { None };
         let object = match services.store.open(source, known).await? {
             Opened::Missing => return Ok(Reading::Missing),
             Opened::Unchanged => return Ok(Reading::Unchanged),
@@ -67,16 +66,13 @@ impl<'a> Stager<'a> {
             let mut bytes = Vec::with_capacity(object.size as usize);
             reader = Box::new(Cursor::new(blocking(move || Ok(reader.read_to_end(&mut bytes).map(|_| bytes)?)).await?));
         }
-        let permit = match early_permit {
-            Some(permit) => permit,
-            None => acquire().await?,
+        let turn = match early_turn {
+            Some(turn) => turn,
+            None => processors.take(threads).await?,
         };
         let (name, settings, spool) =
             (source.to_string(), Settings { threads, ..self.settings.clone() }, self.spool.clone());
-        let outcome = blocking(move || {
-            let _permit = permit;
-            stage(reader, &name, object.size, &settings, &spool)
-        });
+        let outcome = turn.run(object.size, move || stage(reader, &name, object.size, &settings, &spool));
         Ok(Reading::Read(object.version, outcome.await?))
     }
 }

@@ -12,6 +12,7 @@ mod records;
 mod rejects;
 mod spool;
 mod stage;
+mod time;
 
 pub use encode::{Assembly, FileLayout, FilePlan, Footer, InFolder};
 pub use records::write_records;

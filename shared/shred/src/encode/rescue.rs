@@ -2,7 +2,7 @@
 use crate::batch::{Items, Leaf, Object, Rows, Slot, Strings, Values};
 
 /// Pointers can be many times the size of their values. Past this, a row group's records are rescued whole instead.
-const MAX_BYTES: usize = 24 << 20;
+const MAX_BYTES: usize = 16 << 20;
 
 /// The way from a path back to its record.
 #[derive(Clone, Copy)]
