@@ -86,6 +86,7 @@ def test_processes_racing_on_one_table_agree(cli):
         ("convert raw --to other/first", 2, "the table lake.first exists at"),
         ("convert raw --to first --partition-by n", 2, "made with no partition_by"),
         ("convert raw --to first/v2", 2, "lies inside the table at"),
+        ("convert raw --to t --partition-by N", 0, "check their spelling"),
         ("convert raw", 2, "--to"),
         ("cat raw", 1, "no converted table"),
         ("describe missing", 1, "no table lake.missing"),

@@ -6,6 +6,7 @@ import csv
 import gzip
 import json
 import random
+import shutil
 import struct
 
 import pyarrow
@@ -142,6 +143,12 @@ def test_damaged_compression_fails_alone(cli, name):
     error = cli("convert", "in", "--to", "t", status=1).stderr
     assert f"in/{name}" in error and "compression is damaged" in error
     assert cli.cat() == [{"n": 1}]
+
+
+@pytest.mark.parametrize(("form", "named"), [("zip", "a ZIP archive"), ("gztar", "a tar archive"), ("xztar", "xz")])
+def test_an_archive_is_refused_by_name(cli, form, named):
+    archive = shutil.make_archive(cli.folder / "archive", form, cli.write("in/a.json", TEXT).parent)
+    assert named in cli("convert", archive, "--to", "t", status=1).stderr
 
 
 @pytest.mark.parametrize("name", ["plain.snappy", "plain.gz"])

@@ -3,6 +3,7 @@ mod commands;
 mod context;
 mod output;
 mod progress;
+mod summary;
 
 use std::process::ExitCode;
 

@@ -3,10 +3,10 @@ use std::path::Path;
 use lakereflex_core::config::{Compression, ConvertJob, Target, TargetSettings};
 use lakereflex_core::{Error, Result};
 
-use super::SourceArgs;
+use super::{SOURCE_HINT, SourceArgs};
 use crate::context::Context;
-use crate::output::{self, Status};
-use crate::progress;
+use crate::output::Status;
+use crate::{progress, summary};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,9 +18,10 @@ pub struct Args {
     /// The table's name [default: its folder's]
     #[arg(long, value_name = "NAME")]
     table: Option<String>,
-    /// A field, day(field) (or year, month, hour), or name={capture} [default: the source's key=value folders]
+    /// Once for each key: a field, day(field) (or year, month, hour), or name={capture} [default: the source's key=value folders]
     #[arg(long, value_name = "EXPR")]
     partition_by: Vec<String>,
+    /// The table's format
     #[arg(long, value_parser = ["parquet"], default_value = "parquet")]
     format: String,
     /// snappy or zstd
@@ -50,8 +51,8 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
     let report =
         progress::shown(&converter.progress, converter.run(&[ConvertJob { sources, targets: vec![target] }])).await;
     if report.tables.is_empty() && report.failures.is_empty() {
-        let skipped = output::count(report.skipped, "object");
-        return Err(Error::other(format!("found nothing to convert in {} ({skipped} skipped)", roots.join(", "))));
+        let hint = summary::skipped(&report).unwrap_or_else(|| SOURCE_HINT.to_owned());
+        return Err(Error::other(format!("found nothing to convert in {}", roots.join(", "))).with_hint(hint));
     }
-    Ok(output::report(&report, context))
+    Ok(summary::show(&report, context))
 }

@@ -37,6 +37,10 @@ struct DescribedColumn {
 }
 
 pub async fn execute(args: Args, context: &Context) -> Result<Status> {
+    if args.table.contains('/') {
+        return Err(Error::config(format!("{} is a location, and not a table's name", args.table))
+            .with_hint("a table is named after its last folder unless told"));
+    }
     let given = args.table.to_lowercase();
     let (database, table) = given.split_once('.').unwrap_or((&context.database, &given));
     let name = TableName { database: database.to_owned(), table: lakereflex_schema::names::safe(table) };

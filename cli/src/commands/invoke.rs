@@ -5,6 +5,7 @@ use lakereflex_core::{Error, Result};
 
 use crate::context::Context;
 use crate::output::{self, Status};
+use crate::summary;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,7 +16,7 @@ pub struct Args {
     event: PathBuf,
 }
 
-/// Prints the function's reply.
+/// Prints the function's reply, and on standard error what it did.
 pub async fn execute(args: Args, context: &Context) -> Result<Status> {
     let (config, converter) = (context.config()?, context.converter());
     let read = || serde_json::from_slice(&std::fs::read(&args.event)?).map_err(Error::bad_data);
@@ -23,6 +24,8 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
     let mut rejected = 0;
     let answer = events::handle(&event, async |notices| {
         let (report, results) = converter.on_notices(&config.convert, notices).await;
+        summary::warnings(&report);
+        summary::lines(&report, context).iter().for_each(|line| output::aside(line));
         rejected = report.counts.rejected;
         results
     });

@@ -10,6 +10,9 @@ use std::path::Path;
 use lakereflex_core::config::Source;
 use lakereflex_core::{Error, Result};
 
+const SOURCE_HINT: &str =
+    "a source is a whole file or folder name; in place of a wildcard, use a capture such as raw/{name}.json";
+
 #[derive(clap::Args)]
 pub struct SourceArgs {
     /// Files, folders or S3 prefixes. They may have captures, as in raw/{type}/{yyyy}/
@@ -27,7 +30,7 @@ impl SourceArgs {
             let path = Path::new(source.root.key());
             if source.root.bucket().is_none() && !path.is_dir() && !path.is_file() {
                 let cause = if path.exists() { "is not a regular file or a folder" } else { "does not exist" };
-                return Err(Error::other(format!("{} {cause}", source.root)));
+                return Err(Error::other(format!("{} {cause}", source.root)).with_hint(SOURCE_HINT));
             }
             Ok(source)
         };

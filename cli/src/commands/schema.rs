@@ -4,7 +4,7 @@ use lakereflex_schema::Observed;
 use super::SourceArgs;
 use crate::context::Context;
 use crate::output::{self, Status};
-use crate::progress;
+use crate::{progress, summary};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,7 +15,7 @@ pub struct Args {
 pub async fn execute(args: Args, context: &Context) -> Result<Status> {
     let converter = context.converter();
     let (observed, report) = progress::shown(&converter.progress, converter.observe(&args.sources.parse()?)).await?;
-    output::failures(&report.failures);
+    summary::failures(&report.failures);
     let (records, rejected) = (report.counts.records, report.counts.rejected);
     if context.json {
         output::json(

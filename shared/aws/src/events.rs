@@ -23,7 +23,7 @@ pub async fn handle(event: &Value, job: impl AsyncFnOnce(&[Notice]) -> Vec<Resul
         if let Err(error) = collect(message, &mut notices) {
             failed.push((
                 index,
-                error.context(format!("message {}", message["messageId"].as_str().unwrap_or("of the event"))),
+                error.context(message["messageId"].as_str().map_or("the event".into(), |id| format!("message {id}"))),
             ));
         }
         senders.resize(notices.len(), index);

@@ -36,6 +36,8 @@ pub struct Sources<'a> {
     pub fresh: Vec<Fresh<'a>>,
     /// Those that need no conversion.
     pub settled: Vec<(&'a Input, Option<Stored<Receipt>>)>,
+    /// How many of those are gone.
+    pub missing: u64,
     pub failed: Vec<(&'a Input, Error)>,
 }
 
@@ -138,7 +140,10 @@ async fn stage_all<'a>(
     while let Some((input, reading)) = readings.next().await {
         match reading {
             Err(error) => sources.failed.push((input, error)),
-            Ok((Reading::Missing | Reading::Unchanged, receipt)) => sources.settled.push((input, receipt)),
+            Ok((reading @ (Reading::Missing | Reading::Unchanged), receipt)) => {
+                sources.missing += u64::from(matches!(reading, Reading::Missing));
+                sources.settled.push((input, receipt));
+            }
             Ok((Reading::Read(_, Outcome::TooManyPaths(partial)), _)) => {
                 let mut observed = sources.observed.clone();
                 observed.merge(partial);

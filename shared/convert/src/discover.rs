@@ -84,14 +84,20 @@ impl Converter {
     async fn list_tasks<'a>(&self, jobs: &'a [ConvertJob], report: &mut Report) -> Vec<Task<'a>> {
         let mut tasks = Vec::new();
         for (job, source) in sources(jobs) {
-            let listed = list(&*self.services.store, source).await.unwrap_or_else(|error| {
-                report.failures.push(Failure { source: source.root.clone(), error });
-                Vec::new()
-            });
+            let listed = match list(&*self.services.store, source).await {
+                Ok(listed) => listed,
+                Err(error) => {
+                    report.failures.push(Failure { source: source.root.clone(), error });
+                    continue;
+                }
+            };
+            report.empty_sources.extend(listed.is_empty().then(|| source.root.to_string()));
             for Entry { location, size, version } in listed {
                 let found =
                     if is_output(jobs, &location) { Vec::new() } else { tasks_for(job, source, &location, size) };
-                report.skipped += u64::from(found.is_empty());
+                if found.is_empty() {
+                    report.skip(&location);
+                }
                 tasks.extend(found.into_iter().map(|task| Task { listed_version: Some(version.clone()), ..task }));
             }
         }
@@ -103,7 +109,7 @@ impl Converter {
         let (mut report, mut tasks) = (Report::default(), Vec::new());
         for notice in notices {
             if notice.spellings().all(|object| all_tasks_for(jobs, object, 0).is_empty()) {
-                report.skipped += 1;
+                report.skip(&notice.location);
                 continue;
             }
             match notice.locations(&*self.services.store).await {

@@ -70,8 +70,9 @@ impl Ledger {
             given.map_or("no partition_by".to_owned(), |given| format!("partition_by = {given:?}"))
         };
         let (stored, given) = (show(self.partition_by.as_deref()), show(partition_by));
-        Err(Error::config(format!("it was made with {stored}, and is now given {given}"))
-            .with_hint("give the table's own partition_by, or convert to a new location"))
+        Err(Error::config(format!("it was made with {stored}, and is now given {given}")).with_hint(
+            "give the table's own partition_by, convert to a new location, or delete the table's folder to start again",
+        ))
     }
 
     pub(crate) fn row_keys(&self) -> Vec<RowKey> {

@@ -99,6 +99,14 @@ fn parse(expression: &str, key_gives: &dyn Fn(&str) -> bool) -> Result<(String, 
         Some((name, body)) => (Some(name.trim().to_owned()), body.trim()),
         None => (None, expression.trim()),
     };
+    if body.split('"').step_by(2).any(|unquoted| unquoted.contains(',')) {
+        return Err(Error::config("it has a comma").with_hint("give each key by itself, repeating --partition-by"));
+    }
+    let call = body.strip_suffix(')').and_then(|call| call.split_once('('));
+    if call.is_some_and(|(_, argument)| argument.contains('{') || key_gives(argument.trim())) {
+        return Err(Error::config("a time function takes a field, and not a capture or folder")
+            .with_hint("join captures as in dt={yyyy}-{mm}, or put a field of the same name in double quotes"));
+    }
     let template = Template(body.to_owned());
     let captures = template.captures();
     if let Some(unknown) = captures.iter().find(|capture| !key_gives(capture)) {
@@ -107,7 +115,7 @@ fn parse(expression: &str, key_gives: &dyn Fn(&str) -> bool) -> Result<(String, 
     let row = |path: Vec<String>, unit| From::Row { key: RowKey { path, unit }, is_string: true };
     let (default_name, from) = if !captures.is_empty() {
         (captures.join("_"), From::Template(template.clone()))
-    } else if let Some((function, field)) = body.strip_suffix(')').and_then(|call| call.split_once('(')) {
+    } else if let Some((function, field)) = call {
         let function = function.trim().to_ascii_lowercase();
         let unit = match function.as_str() {
             "year" => TimeUnit::Year,
@@ -133,7 +141,7 @@ fn parse(expression: &str, key_gives: &dyn Fn(&str) -> bool) -> Result<(String, 
 /// Keys joined by dots. Double quotes keep a dot inside a key.
 fn field_path(text: &str) -> Result<Vec<String>> {
     let (mut path, mut key, mut is_quoted) = (Vec::new(), String::new(), false);
-    for character in text.chars() {
+    for character in text.strip_prefix("$.").unwrap_or(text).chars() {
         match character {
             '"' => is_quoted = !is_quoted,
             '.' if !is_quoted => path.push(std::mem::take(&mut key)),
@@ -192,6 +200,7 @@ mod tests {
             ("dt = DAY( meta.at )", "dt=meta+at/"),
             ("\"a.b\".c", "a_b_c=a.b+c/"),
             ("_id", "id=_id/"),
+            ("$.a", "a=a/"),
         ] {
             assert_eq!(folder_for(Some(&[expression])).unwrap(), folder);
         }
@@ -199,9 +208,15 @@ mod tests {
 
     #[test]
     fn mistakes_are_named() {
-        for (expression, cause) in
-            [("week(ts)", "`week`"), ("d={dd}", "`dd`"), ("a..b", "expected a field"), ("", "expected a field")]
-        {
+        for (expression, cause) in [
+            ("week(ts)", "`week`"),
+            ("d={dd}", "`dd`"),
+            ("a,b", "comma"),
+            ("day({mm})", "takes a field"),
+            ("day(mm)", "takes a field"),
+            ("a..b", "expected a field"),
+            ("", "expected a field"),
+        ] {
             let error = folder_for(Some(&[expression])).unwrap_err();
             assert!(error.to_string().contains(cause), "{error}");
         }

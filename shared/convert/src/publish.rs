@@ -53,6 +53,7 @@ impl<'a> Publisher<'a> {
         let generation = earlier.as_ref().map_or(1, |earlier| earlier.value.generation + 1);
         let tag = format!("{}-{generation}", source_id(&input.location.to_string()));
         let mut counts = Counts { objects: 1, records: staged.records, rejected: staged.rejected, ..Counts::default() };
+        counts.replaced = u64::from(earlier.is_some());
         let mut uploads = Vec::new();
         for (of_rows, pieces) in staged.partitions {
             let values = partitioning::values(&self.ledger.partition_keys, &input.key_values, of_rows);

@@ -5,8 +5,12 @@ use serde::{Serialize, Serializer};
 pub struct Counts {
     /// Objects converted.
     pub objects: u64,
-    /// Objects that were already converted, or that are gone.
+    /// Of those, the ones whose earlier rows were replaced.
+    pub replaced: u64,
+    /// Objects that were already converted.
     pub unchanged: u64,
+    /// Objects that an event named, and that are gone.
+    pub missing: u64,
     /// Objects with no records, for a table that does not exist yet.
     pub empty: u64,
     pub records: u64,
@@ -20,6 +24,8 @@ impl Counts {
     pub(crate) fn add(&mut self, more: &Self) {
         self.objects += more.objects;
         self.unchanged += more.unchanged;
+        self.replaced += more.replaced;
+        self.missing += more.missing;
         self.empty += more.empty;
         self.records += more.records;
         self.rejected += more.rejected;
@@ -76,6 +82,16 @@ pub struct Report {
     pub counts: Counts,
     /// Markers, excluded objects, those that fit no source, and our own output.
     pub skipped: u64,
+    pub first_skipped: Option<String>,
+    /// Sources with no objects at all.
+    pub empty_sources: Vec<String>,
     pub tables: Vec<TableReport>,
     pub failures: Vec<Failure>,
+}
+
+impl Report {
+    pub(crate) fn skip(&mut self, object: &Location) {
+        self.skipped += 1;
+        self.first_skipped.get_or_insert_with(|| object.to_string());
+    }
 }

@@ -50,16 +50,16 @@ async fn attempt_all<'a>(
     inputs: &[&'a Input],
     report: &mut TableReport,
 ) -> Result<Vec<(&'a Input, Error)>> {
-    let (ledger, Sources { fresh, settled, mut failed, .. }) =
+    let (ledger, Sources { fresh, settled, missing, mut failed, .. }) =
         stage_and_agree(converter, table, inputs, report).await?;
+    report.counts.missing += missing;
+    report.counts.unchanged += settled.len() as u64 - missing;
     if ledger.revision == 0 {
         report.counts.empty += fresh.len() as u64;
-        report.counts.unchanged += settled.len() as u64;
         return Ok(failed);
     }
     report.table = table.name(&ledger).to_string();
     note_unused_folders(&ledger, &fresh, report);
-    report.counts.unchanged += settled.len() as u64;
     if !converter.options.dry_run {
         let receipts: Vec<_> = settled.into_iter().filter_map(|(input, receipt)| Some((input, receipt?))).collect();
         table

@@ -107,8 +107,11 @@ fn fields_to_keep(
     // One object alone says nothing of which keys come back. A record's keys get the benefit of the doubt.
     let is_rare = |field: &Observed| if object.count == 1 { !is_record } else { field.count() * 2 <= object.count };
     let rare: Vec<Member> = new.iter().copied().filter(|(_, field)| is_rare(field)).collect();
-    let ids: Vec<Member> =
-        new.iter().copied().filter(|(key, field)| looks_like_id(key) && (!is_record || is_rare(field))).collect();
+    let is_id = |(key, field): &Member| {
+        looks_like_id(key)
+            && (!is_record || is_rare(field) || object.count == 1 && (field.object.is_some() || is_surely_id(key)))
+    };
+    let ids: Vec<Member> = new.iter().copied().filter(is_id).collect();
 
     let only_ids = published.is_empty()
         && ids.len() == object.fields.len()

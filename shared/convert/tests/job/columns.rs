@@ -72,6 +72,8 @@ async fn keys_that_are_data_become_maps() {
     let one_document =
         json!({"users": (0..9_000).map(|n| (word(n), json!({"age": n}))).collect::<Value>()}).to_string();
     assert_eq!(columns_after(&[&one_document]).await, ["users map<string,struct<age:bigint>>"]);
+    let dump = (0..300).map(|n| (format!("user_{n:06}"), json!({"n": n}))).collect::<Value>().to_string();
+    assert_eq!(columns_after(&[&dump]).await, ["value map<string,struct<n:bigint>>"]);
     let later = columns_after(&[r#"{"by":{"a":1}}"#, &names]).await;
     assert_eq!(later, ["by struct<a:bigint>", "by_map map<string,bigint>"]);
 }

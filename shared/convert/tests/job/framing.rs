@@ -146,6 +146,11 @@ async fn records_on_one_line_are_found_after_any_damage() {
         check(&[(&format!("[{broken},{{\"n\":1}},{{\"n\":2}}]"), BOTH, &[broken])]).await;
     }
     check(&[
+        (
+            "{\n\"l\": [\n{\n\"a\": 1\n},\n{\n\"a\": x\n}\n]\n}\n{\n\"n\": 1\n}",
+            &BOTH[..1],
+            &["{\n\"l\": [\n{\n\"a\": 1\n},\n{\n\"a\": x\n}\n]\n}"],
+        ),
         ("{\"n\":1}hello{\"n\":2}", BOTH, &["hello"]),
         ("\\n{\"n\":1}\\n{\"n\":2}", BOTH, &["\\n", "\\n"]),
         ("{\"n\":1}\n\0\0\0{\"n\":2}\n", BOTH, &["\0\0\0"]),

@@ -107,7 +107,7 @@ async fn an_event_that_changes_nothing_writes_nothing() {
     let (function, store) = function_on(&lake, Faulty::new(&lake.services.store, 0));
     let before = lake.services.glue.table(&table_name()).await.unwrap().unwrap().version;
     let (report, _) = function.on_notices(&lake.config.convert, &[notice("a"), notice("a"), notice("gone")]).await;
-    assert_eq!((report.counts.objects, report.counts.unchanged, store.writes.load(Relaxed)), (0, 2, 0));
+    assert_eq!((report.counts.unchanged, report.counts.missing, store.writes.load(Relaxed)), (1, 1, 0));
     assert_eq!(lake.services.glue.table(&table_name()).await.unwrap().unwrap().version, before);
 }
 

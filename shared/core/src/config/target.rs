@@ -65,7 +65,7 @@ impl Target {
                 "`table` and `location` must use the same captures in `{}`",
                 location.0
             ))
-            .with_hint("each table needs a name and a folder of its own"));
+            .with_hint("each table needs a name and a folder of its own, so give a `table` such as \"{type}\""));
         }
         let is_unknown = |name: &&&str| sources.iter().any(|source| !source.capture_names().contains(name));
         if let Some(name) = in_location.iter().find(is_unknown) {

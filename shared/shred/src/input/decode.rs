@@ -9,18 +9,27 @@ pub type Reader = Box<dyn Read + Send>;
 
 /// Firehose gzips what CloudWatch Logs has already gzipped.
 const MAX_LAYERS: usize = 2;
+/// Reaches the signature of a tar archive.
+const HEAD: u64 = 264;
 const BUFFER: usize = 64 << 10;
 
 /// Decompresses by content, not by name, and turns UTF-16 with a byte order mark into UTF-8.
 /// Only raw Snappy, which has no signature, is told by `name`. Also says whether it was compressed.
 pub fn decode(mut input: Reader, name: &str) -> Result<(Reader, bool)> {
     let mut layers = 0;
-    while layers < MAX_LAYERS {
+    loop {
         let mut head = Vec::new();
-        input.by_ref().take(16).read_to_end(&mut head)?;
+        input.by_ref().take(HEAD).read_to_end(&mut head)?;
         let whole = Cursor::new(head.clone()).chain(input);
         let buffered = |whole| BufReader::with_capacity(BUFFER, whole);
+        if let Some(format) = other_format(&head) {
+            return Err(Error::bad_data(format!("it is not JSON, but {format}")));
+        }
         input = match &head[..] {
+            _ if layers == MAX_LAYERS => {
+                input = Box::new(whole);
+                break;
+            }
             [0x1f, 0x8b, ..] => named("gzip", flate2::bufread::MultiGzDecoder::new(buffered(whole))),
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
                 named("zstd", zstd::Decoder::new(whole)?)
@@ -40,6 +49,18 @@ pub fn decode(mut input: Reader, name: &str) -> Result<(Reader, bool)> {
         layers += 1;
     }
     Ok((Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(input)), layers > 0))
+}
+
+fn other_format(head: &[u8]) -> Option<&'static str> {
+    Some(match head {
+        [b'P', b'K', 3, 4, ..] => "a ZIP archive",
+        [b'P', b'A', b'R', b'1', 0x15, ..] => "Parquet",
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => "compressed with xz",
+        [0x04, 0x22, 0x4d, 0x18, ..] => "compressed with LZ4",
+        // The files in one would otherwise be read, with their headers as broken records.
+        _ if matches!(head.get(257..), Some(b"ustar\x000" | b"ustar  ")) && head.contains(&0) => "a tar archive",
+        _ => return None,
+    })
 }
 
 fn named(codec: &'static str, decoder: impl Read + Send + 'static) -> Reader {

@@ -83,7 +83,7 @@ impl Reject {
             reason @ Reason::UnclosedArray => reason.describe(),
             _ if self.fault.at >= self.range.end => Reason::Cut.describe(),
             reason if self.fault.at == self.range.start => reason.describe(),
-            reason => format!("{}, {} bytes in", reason.describe(), self.fault.at - self.range.start),
+            reason => format!("{}, at byte {} of the record", reason.describe(), self.fault.at - self.range.start),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Finds the end of a broken record, so that its neighbours are kept and none of its parts is taken for one.
 use super::skip::skip_value;
-use super::{Framing, Text, before_blanks, skip_blanks, skip_space, string};
+use super::{Framing, Text, before_blanks, last_token_byte, skip_blanks, skip_space, string};
 
 /// Values that follow one another for so long, with no bracket closing around them, are taken for records.
 const CONVINCING_RUN: usize = 64 << 10;
@@ -126,8 +126,14 @@ fn end_of_lines(text: Text, start: usize, first_line_end: usize, framing: Framin
     if next < text.len() && !is_alone && !(is_deeper(next) && (leaves_open || bytes[next] != opener)) {
         return end;
     }
+    // With no indentation at all, only the token before a bracket tells that it opens a nested value.
+    let is_flat = is_alone && bytes[next] == b'"' && !is_deeper(next) && framing != Framing::InArray;
     while next < text.len() {
-        if !is_deeper(next) {
+        if is_flat {
+            if bytes[next] == opener && !matches!(last_token_byte(bytes, next), Some(b'[' | b':' | b',')) {
+                return end;
+            }
+        } else if !is_deeper(next) {
             let closers = bytes[next..].iter().take_while(|byte| b"]}".contains(byte)).count();
             if let Some(own) = bytes[next..next + closers].iter().position(|&byte| byte == closer) {
                 return next + own + 1;

@@ -1,0 +1,97 @@
+//! A conversion's report in words.
+use lakereflex_convert::{Failure, Report, SetAside, TableReport};
+use lakereflex_core::Kind;
+
+use crate::context::Context;
+use crate::output::{self, Status, aside, count, error};
+
+const MAX_LISTED: usize = 20;
+
+fn some_of(items: &[String]) -> String {
+    let more = items.len().saturating_sub(MAX_LISTED);
+    items[..items.len() - more].join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
+}
+
+/// A fault of the table fails all its objects alike, and is told once.
+pub fn failures(failures: &[Failure]) {
+    for alike in failures.chunk_by(|a, b| a.error.kind() != Kind::BadData && a.error.to_string() == b.error.to_string())
+    {
+        match alike {
+            [first, _, ..] => {
+                let others = count(alike.len() as u64 - 1, "more object");
+                error(&first.error.clone().context(format!("cannot convert {} and {others}", first.source)));
+            }
+            _ => alike.iter().for_each(|only| error(&only.named_error())),
+        }
+    }
+}
+
+/// Prints the report, with its failures and warnings on standard error.
+pub fn show(report: &Report, context: &Context) -> Status {
+    failures(&report.failures);
+    warnings(report);
+    if context.json {
+        output::json(report);
+    } else {
+        lines(report, context).iter().for_each(|line| output::line(line));
+    }
+    Status::of_report(report)
+}
+
+pub fn warnings(report: &Report) {
+    for SetAside { source, records, first, file } in
+        report.tables.iter().flat_map(|table| &table.set_aside).take(MAX_LISTED)
+    {
+        aside(&format!("warning: {source} has {}, the first {first}", count(*records, "broken record")));
+        file.iter().for_each(|file| aside(&format!("  set aside in {file}")));
+    }
+    report.empty_sources.iter().for_each(|source| aside(&format!("warning: there is nothing at the source {source}")));
+    for table in report
+        .tables
+        .iter()
+        .filter(|table| table.counts.records > 0 && table.counts.null_partition == table.counts.records)
+    {
+        aside(&format!(
+            "warning: no record had a value for every partition key of {}: check their spelling",
+            table.table
+        ));
+    }
+}
+
+pub fn lines(report: &Report, context: &Context) -> Vec<String> {
+    report.tables.iter().flat_map(|table| table_lines(table, context)).chain(skipped(report)).collect()
+}
+
+pub fn skipped(report: &Report) -> Option<String> {
+    let (first, objects) = (report.first_skipped.as_ref()?, count(report.skipped, "object"));
+    Some(format!("skipped {objects} as hidden, excluded, not fitting the source or our own, such as {first}"))
+}
+
+fn table_lines(table: &TableReport, context: &Context) -> Vec<String> {
+    let (name, counts) = (&table.table, &table.counts);
+    let verb = if context.dry_run { "would convert" } else { "converted" };
+    let objects = |number| count(number, "object");
+    let lines = [
+        (
+            counts.objects > 0,
+            format!(
+                "{name}: {verb} {} from {} into {}",
+                count(counts.records, "record"),
+                objects(counts.objects),
+                table.location
+            ),
+        ),
+        (counts.replaced > 0, format!("  in place of the earlier rows of {}", objects(counts.replaced))),
+        (!table.changed_columns.is_empty(), format!("  new or wider columns: {}", some_of(&table.changed_columns))),
+        (counts.null_partition > 0, format!("  {} in the null partition", count(counts.null_partition, "record"))),
+        (counts.rejected > 0, format!("  {} set aside", count(counts.rejected, "broken record"))),
+        (
+            !table.unused_folder_keys.is_empty(),
+            format!("  folder keys that the table does not have: {}", some_of(&table.unused_folder_keys)),
+        ),
+        (counts.unchanged > 0, format!("{name}: nothing new in {}", objects(counts.unchanged))),
+        (counts.missing > 0, format!("{name}: {} not found", objects(counts.missing))),
+        (counts.empty > 0, format!("{name}: no table made from {}", count(counts.empty, "empty object"))),
+    ];
+    lines.into_iter().filter_map(|(applies, line)| applies.then_some(line)).collect()
+}
