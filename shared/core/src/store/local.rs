@@ -53,11 +53,13 @@ fn folder_of(path: &Path) -> &Path {
 
 /// The leading dot hides it from engines.
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
-    fs::create_dir_all(folder_of(path))?;
-    tempfile::Builder::new()
-        .prefix(".lakereflex-")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(folder_of(path))
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".lakereflex-").permissions(Permissions::from_mode(0o666));
+    // Making a folder locks its parent even if it exists, which would queue up all writers.
+    builder.tempfile_in(folder_of(path)).or_else(|_| {
+        fs::create_dir_all(folder_of(path))?;
+        builder.tempfile_in(folder_of(path))
+    })
 }
 
 fn put_if(path: &Path, body: &[u8], when: &Condition) -> io::Result<Option<Version>> {
