@@ -2,39 +2,34 @@
 use std::collections::HashSet;
 
 use lakereflex_schema::{MAX_COLUMN_DEPTH, MAX_OBSERVED_KEYS, MAX_PATHS};
+use wide::u8x16;
 
 use super::number::{self, Number};
 use super::skip::skip_value;
 use super::{Reason, Step, after_colon, block, literal, skip_space, string};
 use crate::batch::{Items, Leaf, List, Object, Slot};
 
-/// A key as the input writes it, from its opening quote through its colon, ready for two masked comparisons.
+/// A key as the input writes it, from its opening quote through its colon, ready for one vector comparison.
 #[derive(Debug, Default)]
 pub struct Spelling {
-    bytes: [u128; 2],
-    masks: [u128; 2],
+    halves: [u8x16; 2],
     /// Zero if the key is too long to be predicted.
     len: usize,
 }
 
 impl Spelling {
     fn new(written: &[u8]) -> Self {
-        let (mut bytes, mut mask) = ([0; 32], [0; 32]);
+        let mut bytes = [0; 32];
         let Some(start) = bytes.get_mut(..written.len()) else { return Self::default() };
         start.copy_from_slice(written);
-        mask[..written.len()].fill(0xff);
-        Self { bytes: Self::halves(&bytes), masks: Self::halves(&mask), len: written.len() }
-    }
-
-    #[inline(always)]
-    fn halves(bytes: &[u8; 32]) -> [u128; 2] {
-        [u128::from_le_bytes(block(bytes, 0)), u128::from_le_bytes(block(bytes, 16))]
+        Self { halves: [0, 16].map(|at| u8x16::from_array(block(&bytes, at))), len: written.len() }
     }
 
     #[inline(always)]
     fn is_at(&self, text: &[u8], at: usize) -> bool {
-        let [low, high] = Self::halves(&block(text, at));
-        (low & self.masks[0] == self.bytes[0]) & (high & self.masks[1] == self.bytes[1]) & (self.len > 0)
+        let bytes: [u8; 32] = block(text, at);
+        let equal = |half: usize| u8x16::from_array(block(&bytes, half * 16)).simd_eq(self.halves[half]).to_bitmask();
+        self.len.wrapping_sub(1) < (equal(0) | equal(1) << 16).trailing_ones() as usize
     }
 }
 
