@@ -35,10 +35,10 @@ fn tasks_for<'a>(job: &'a ConvertJob, source: &Source, object: &Location, size: 
 }
 
 fn all_tasks_for<'a>(jobs: &'a [ConvertJob], object: &Location, size: u64) -> Vec<Task<'a>> {
-    sources(jobs)
-        .filter(|_| !is_output(jobs, object))
-        .flat_map(|(job, source)| tasks_for(job, source, object, size))
-        .collect()
+    if is_output(jobs, object) {
+        return Vec::new();
+    }
+    sources(jobs).flat_map(|(job, source)| tasks_for(job, source, object, size)).collect()
 }
 
 /// Whether an event is about neither a source nor a table of these jobs.

@@ -84,12 +84,8 @@ pub fn resolve(partition_by: Option<&[String]>, sources: &[&KeyValues]) -> Resul
         )));
     }
     let mut taken = Taken::new([SOURCE_COLUMN, RESCUED_COLUMN]);
-    let key = |(wish, from): (String, From)| {
-        // Engines skip folders that start with `_`.
-        let mut name = names::safe(names::safe(&wish).trim_start_matches('_'));
-        name.truncate(MAX_KEY_NAME);
-        PartitionKey { name: taken.take(&[name]), from }
-    };
+    let key =
+        |(wish, from): (String, From)| PartitionKey { name: taken.take(&[names::visible(&wish, MAX_KEY_NAME)]), from };
     Ok(wishes.into_iter().map(key).collect())
 }
 

@@ -160,8 +160,5 @@ fn reject_file(tag: &str, rejects: Vec<Blob>) -> Upload {
 
 /// Starts a file's name, so that people can tell its source and files list in the order of their sources.
 fn stem(source: &Location) -> String {
-    let name = source.name().split('.').next().unwrap_or_default();
-    let mut stem = names::safe(names::safe(name).trim_start_matches('_'));
-    stem.truncate(60);
-    stem
+    names::visible(source.name().split('.').next().unwrap_or_default(), 60)
 }

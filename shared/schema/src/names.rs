@@ -18,6 +18,13 @@ pub fn safe(text: &str) -> String {
     name
 }
 
+/// A safe name of at most `max_len` bytes for a folder or file. Engines skip those that start with `_`.
+pub fn visible(text: &str, max_len: usize) -> String {
+    let mut name = safe(safe(text).trim_start_matches('_'));
+    name.truncate(max_len);
+    name
+}
+
 /// The names in use among one struct's fields.
 #[derive(Default)]
 pub struct Taken(HashSet<String>);

@@ -13,12 +13,6 @@ pub enum Buffer {
     Mapped(MmapMut),
 }
 
-impl Default for Buffer {
-    fn default() -> Self {
-        Self::Heap(Vec::new())
-    }
-}
-
 impl Buffer {
     /// `start`, and then zeros up to `len`.
     pub fn starting_with(start: &[u8], len: usize) -> Result<Self> {

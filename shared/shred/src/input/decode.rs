@@ -17,38 +17,31 @@ const BUFFER: usize = 64 << 10;
 /// Only raw Snappy, which has no signature, is told by `name`. Also says whether it was compressed.
 pub fn decode(mut input: Reader, name: &str) -> Result<(Reader, bool)> {
     let mut layers = 0;
-    loop {
+    let plain = loop {
         let mut head = Vec::new();
         input.by_ref().take(HEAD).read_to_end(&mut head)?;
-        let whole = Cursor::new(head.clone()).chain(input);
-        let buffered = |whole| BufReader::with_capacity(BUFFER, whole);
         if let Some(format) = other_format(&head) {
             return Err(Error::bad_data(format!("it is not JSON, but {format}")));
         }
+        let whole = Cursor::new(head.clone()).chain(input);
+        let buffered = |whole| BufReader::with_capacity(BUFFER, whole);
+        let is_raw_snappy = layers == 0 && name.ends_with(".snappy") && !starts_as_text(&head);
         input = match &head[..] {
-            _ if layers == MAX_LAYERS => {
-                input = Box::new(whole);
-                break;
-            }
+            _ if layers == MAX_LAYERS => break whole,
             [0x1f, 0x8b, ..] => named("gzip", flate2::bufread::MultiGzDecoder::new(buffered(whole))),
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
                 named("zstd", zstd::Decoder::new(whole)?)
             }
             [b'B', b'Z', b'h', b'1'..=b'9', ..] => named("bzip2", bzip2::bufread::MultiBzDecoder::new(buffered(whole))),
             head if head.starts_with(b"\xff\x06\0\0sNaPpY") => named("Snappy", snap::read::FrameDecoder::new(whole)),
-            head => {
-                match snappy::Layout::detect(head, layers == 0 && name.ends_with(".snappy") && !starts_as_text(head)) {
-                    Some(layout) => named("Snappy", snappy::Blocks::new(buffered(whole), layout)),
-                    None => {
-                        input = Box::new(whole);
-                        break;
-                    }
-                }
-            }
+            head => match snappy::Layout::detect(head, is_raw_snappy) {
+                Some(layout) => named("Snappy", snappy::Blocks::new(buffered(whole), layout)),
+                None => break whole,
+            },
         };
         layers += 1;
-    }
-    Ok((Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(input)), layers > 0))
+    };
+    Ok((Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(plain)), layers > 0))
 }
 
 fn other_format(head: &[u8]) -> Option<&'static str> {

@@ -135,13 +135,16 @@ pub fn skip(text: &[u8], quote: usize) -> Step {
 /// The character of the escape at `at`, or `None` for a lone surrogate, and the position after it.
 fn escape(text: &[u8], at: usize) -> Step<(Option<char>, usize)> {
     let (code, width) = usual_escape(block(text, at));
-    match (code, usual_escape(block(text, at + width)).0) {
-        (0x10000.., _) => Err(Reason::Escape.at(at)),
-        (0xD800..=0xDBFF, low @ 0xDC00..=0xDFFF) if text[at + width] == b'\\' => {
-            Ok((char::from_u32(0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00)), at + 2 * width))
-        }
-        _ => Ok((char::from_u32(code), at + width)),
+    if code > 0xFFFF {
+        return Err(Reason::Escape.at(at));
     }
+    if (0xD800..=0xDBFF).contains(&code)
+        && text[at + width] == b'\\'
+        && let (low @ 0xDC00..=0xDFFF, _) = usual_escape(block(text, at + width))
+    {
+        return Ok((char::from_u32(0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00)), at + 2 * width));
+    }
+    Ok((char::from_u32(code), at + width))
 }
 
 /// The UTF-16 unit of an escape, or something above 0xFFFF if it is malformed, and the escape's length.

@@ -177,7 +177,9 @@ impl Run<'_> {
         let parsed = match guessed {
             Some(parsed) if was_right => parsed,
             wrong => {
-                let mut joined = Buffer::starting_with(&std::mem::take(&mut turn.carry), len + PADDING)?;
+                // No smaller than before, or the next chunk would have to grow it again.
+                let size = buffer.len().max(len + PADDING);
+                let mut joined = Buffer::starting_with(&std::mem::take(&mut turn.carry), size)?;
                 joined[len - chunk.len..len].copy_from_slice(&buffer[..chunk.len]);
                 *buffer = joined;
                 let spare = wrong.map(|wrong| wrong.batch.root).unwrap_or_default();
