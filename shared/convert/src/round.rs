@@ -52,29 +52,24 @@ async fn attempt_all<'a>(
 ) -> Result<Vec<(&'a Input, Error)>> {
     let (ledger, Sources { fresh, settled, missing, mut failed, .. }) =
         stage_and_agree(converter, table, inputs, report).await?;
+    report.table = table.name(&ledger).to_string();
+    let unchanged = settled.len() as u64 - missing;
+    if ledger.revision > 0 && !converter.options.dry_run {
+        let receipts: Vec<_> = settled.into_iter().filter_map(|(input, receipt)| Some((input, receipt?))).collect();
+        let needed = partitions_needed(&ledger, &fresh, receipts.iter().map(|(_, receipt)| &receipt.value));
+        table.register(&ledger, needed).await?;
+        let settle = async |(input, receipt)| table.receipts().settle(receipt).await.err().map(|error| (input, error));
+        let unsettled = stream::iter(receipts).map(settle).buffered(SOURCES_AT_ONCE).filter_map(std::future::ready);
+        failed.extend(unsettled.collect::<Vec<_>>().await);
+    }
+    // Only now, since a failure above fails or retries every object.
     report.counts.missing += missing;
-    report.counts.unchanged += settled.len() as u64 - missing;
+    report.counts.unchanged += unchanged;
     if ledger.revision == 0 {
         report.counts.empty += fresh.len() as u64;
         return Ok(failed);
     }
-    report.table = table.name(&ledger).to_string();
     note_unused_folders(&ledger, &fresh, report);
-    if !converter.options.dry_run {
-        let receipts: Vec<_> = settled.into_iter().filter_map(|(input, receipt)| Some((input, receipt?))).collect();
-        table
-            .register(&ledger, partitions_needed(&ledger, &fresh, receipts.iter().map(|(_, receipt)| &receipt.value)))
-            .await?;
-        let settle = async |(input, receipt)| table.receipts().settle(receipt).await.err().map(|error| (input, error));
-        failed.extend(
-            stream::iter(receipts)
-                .map(settle)
-                .buffered(SOURCES_AT_ONCE)
-                .filter_map(std::future::ready)
-                .collect::<Vec<_>>()
-                .await,
-        );
-    }
     let publisher = &Publisher::new(converter, table, &ledger)?;
     let mut published = stream::iter(fresh)
         .map(|source| async move { (source.input, publisher.publish(source).await) })

@@ -225,3 +225,15 @@ async fn a_second_name_for_a_folder_gets_wide_partitions_too() {
     lake.run().await;
     assert_whole(&lake, version("a", 1), "").await;
 }
+
+#[tokio::test]
+async fn an_object_that_fails_with_its_table_is_not_also_counted_as_unchanged() {
+    let mut lake = Lake::new("");
+    lake.add("a", "{\"n\":1}").await;
+    let mut foreign = lake.table().await;
+    foreign.parameters.clear();
+    lake.services.glue = Arc::new(EmbeddedCatalog::in_memory());
+    lake.services.glue.create_table(&table_name(), &foreign).await.unwrap();
+    let report = lake.try_run().await;
+    assert_eq!((report.failures.len(), report.counts.unchanged), (1, 0));
+}
