@@ -1,6 +1,7 @@
 use lakereflex_convert::{Converter, Options};
 use lakereflex_core::config::{CONFIG_VARIABLE, Config};
 use lakereflex_core::{Error, Location, Result, Services};
+use lakereflex_tables::Publisher;
 
 const DEFAULT_CONFIG: &str = "lakereflex.toml";
 
@@ -49,6 +50,12 @@ impl Context {
             Error::config("this command needs a config")
                 .with_hint(format!("pass --config, set {CONFIG_VARIABLE}, or write ./{DEFAULT_CONFIG}"))
         })
+    }
+
+    pub fn publisher(&self, full: bool) -> Publisher {
+        let options =
+            lakereflex_tables::Options { database: self.database.clone(), dry_run: self.dry_run, full, deadline: None };
+        Publisher { services: self.services.clone(), options }
     }
 
     pub fn converter(&self) -> Converter {

@@ -8,12 +8,12 @@ mod summary;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{cat, convert, describe, invoke, run, schema};
+use commands::{cat, convert, describe, files, invoke, run, schema, sync};
 use context::{Context, Globals};
 use lakereflex_core::Result;
 use output::Status;
 
-/// Turns JSON files into Parquet tables that Athena and Redshift Spectrum can query.
+/// Turns JSON files and Delta tables into tables that Athena and Redshift Spectrum can query.
 #[derive(Parser)]
 #[command(version, after_help = "Exit status: 0 done, 1 failed, 2 wrong call, 3 done with records set aside.")]
 struct Cli {
@@ -27,8 +27,12 @@ struct Cli {
 enum Command {
     /// Convert JSON files, folders or S3 prefixes into a table
     Convert(convert::Args),
-    /// Print a converted table's records as JSON Lines
+    /// Publish Delta tables as NAME_spectrum and NAME_athena
+    Sync(sync::Args),
+    /// Print a converted table's records, or a Delta table's rows, as JSON Lines
     Cat(cat::Args),
+    /// List a Delta table's live data files
+    Files(files::Args),
     /// Show the types that JSON files hold, with their counts
     Schema(schema::Args),
     /// Show a table as engines see it: columns, their source keys, partitions and DDL
@@ -44,6 +48,8 @@ async fn dispatch(Cli { command, globals }: Cli) -> Result<Status> {
     match command {
         Command::Convert(args) => convert::execute(args, &context).await,
         Command::Cat(args) => cat::execute(args, &context).await,
+        Command::Sync(args) => sync::execute(args, &context).await,
+        Command::Files(args) => files::execute(args, &context).await,
         Command::Schema(args) => schema::execute(args, &context).await,
         Command::Describe(args) => describe::execute(args, &context).await,
         Command::Run => run::execute(&context).await,

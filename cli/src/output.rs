@@ -1,5 +1,5 @@
-//! Everything that reaches the terminal, apart from `cat`'s records.
-use std::io::Write;
+//! Everything that reaches the terminal.
+use std::io::{self, ErrorKind, Write};
 
 use lakereflex_convert::Report;
 use lakereflex_core::{Error, Kind};
@@ -18,6 +18,16 @@ impl Status {
         if error.kind() == Kind::Config { Self::WrongCall } else { Self::Failed }
     }
 
+    /// Of two jobs together.
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Done, only) | (only, Self::Done) => only,
+            (Self::WrongCall, Self::WrongCall) => Self::WrongCall,
+            (Self::SetAside, Self::SetAside) => Self::SetAside,
+            _ => Self::Failed,
+        }
+    }
+
     pub fn of_report(report: &Report) -> Self {
         let is_wrong_call =
             report.counts.objects == 0 && report.failures.iter().all(|failure| failure.error.kind() == Kind::Config);
@@ -31,7 +41,7 @@ impl Status {
 }
 
 /// Keys and object names come from data, and must not drive the terminal.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     text.chars()
         .map(|c| if c.is_control() && c != '\n' { c.escape_debug().to_string() } else { c.to_string() })
         .collect()
@@ -45,6 +55,26 @@ pub fn line(text: &str) {
 pub fn json(value: &impl Serialize) {
     let _ = serde_json::to_writer(std::io::stdout(), value);
     line("");
+}
+
+pub fn report(report: &impl Serialize, lines: &[String], as_json: bool) {
+    if as_json { json(report) } else { lines.iter().for_each(|text| line(text)) }
+}
+
+/// Ends the process quietly once its reader, such as `head`, has had enough.
+pub struct Stdout;
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match io::stdout().write(bytes) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(Status::Done as i32),
+            written => written,
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
 }
 
 pub fn aside(text: &str) {

@@ -6,7 +6,8 @@ use lakereflex_core::{Error, Result};
 use super::{SOURCE_HINT, SourceArgs};
 use crate::context::Context;
 use crate::output::Status;
-use crate::{progress, summary};
+use crate::progress;
+use crate::summary::convert as summary;
 
 #[derive(clap::Args)]
 pub struct Args {

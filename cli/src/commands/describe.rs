@@ -21,6 +21,8 @@ struct Description {
     location: String,
     columns: Vec<DescribedColumn>,
     partition_keys: Vec<String>,
+    partition_types: Vec<String>,
+    parameters: catalog::Parameters,
     partitions: Vec<Vec<String>>,
     ddl: String,
 }
@@ -63,6 +65,8 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
         location: table.storage.location.clone(),
         columns: table.storage.columns.iter().map(column).collect(),
         partition_keys: table.partition_keys.iter().map(|key| key.name.clone()).collect(),
+        partition_types: table.partition_keys.iter().map(|key| key.hive_type.clone()).collect(),
+        parameters: table.parameters.clone(),
         partitions,
         ddl: ddl(&name, &table),
     };
@@ -155,11 +159,13 @@ fn add_rows(columns: &[DescribedColumn], indent: &str, rows: &mut Vec<Vec<String
 
 fn print(description: &Description) {
     output::line(&format!("{} at {}", description.table, description.location));
+    for (key, value) in &description.parameters {
+        key.strip_prefix("lakereflex.sync.").iter().for_each(|key| output::line(&format!("  {key}: {value}")));
+    }
     let mut rows = vec![vec![], ["COLUMN", "TYPE", "SOURCE"].map(str::to_owned).to_vec()];
     add_rows(&description.columns, "", &mut rows);
-    rows.extend(
-        description.partition_keys.iter().map(|key| vec![key.clone(), "string".to_owned(), "partition key".to_owned()]),
-    );
+    let keys = description.partition_keys.iter().zip(&description.partition_types);
+    rows.extend(keys.map(|(key, hive_type)| vec![key.clone(), hive_type.clone(), "partition key".to_owned()]));
     output::table(&rows);
     if !description.partition_keys.is_empty() {
         let (keys, partitions) = (&description.partition_keys, &description.partitions);

@@ -1,16 +1,24 @@
 use std::path::PathBuf;
 
-use lakereflex_aws::events;
+use lakereflex_aws::events::{self, Answer};
 use lakereflex_core::{Error, Result};
+use serde_json::Value;
 
 use crate::context::Context;
 use crate::output::{self, Status};
 use crate::summary;
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Function {
+    #[value(alias = "lakereflex-convert")]
+    Convert,
+    #[value(alias = "lakereflex-manifests")]
+    Manifests,
+}
+
 #[derive(clap::Args)]
 pub struct Args {
-    #[arg(value_parser = ["convert", "lakereflex-convert"])]
-    function: String,
+    function: Function,
     /// A file such as those in events/
     #[arg(value_name = "EVENT.json")]
     event: PathBuf,
@@ -18,23 +26,45 @@ pub struct Args {
 
 /// Prints the function's reply, and on standard error what it did.
 pub async fn execute(args: Args, context: &Context) -> Result<Status> {
-    let (config, converter) = (context.config()?, context.converter());
     let read = || serde_json::from_slice(&std::fs::read(&args.event)?).map_err(Error::bad_data);
+    context.config()?;
     let event = read().map_err(|error| error.context(format!("cannot read the event {}", args.event.display())))?;
-    let mut rejected = 0;
-    let answer = events::handle(&event, async |notices| {
-        let (report, results) = converter.on_notices(&config.convert, notices).await;
-        summary::warnings(&report);
-        summary::lines(&report, context).iter().for_each(|line| output::aside(line));
-        rejected = report.counts.rejected;
-        results
-    });
-    let answer = answer.await;
+    let (answer, status) = match args.function {
+        Function::Convert => convert(&event, context).await?,
+        Function::Manifests => (manifests(&event, context).await?, Status::Done),
+    };
     answer.failures.iter().for_each(output::error);
     output::json(&answer.reply.unwrap_or_else(|error| serde_json::json!({"errorMessage": error.to_string()})));
-    Ok(match (answer.failures.len(), rejected) {
-        (0, 0) => Status::Done,
-        (0, _) => Status::SetAside,
-        _ => Status::Failed,
-    })
+    Ok(if answer.failures.is_empty() { status } else { Status::Failed })
+}
+
+async fn convert(event: &Value, context: &Context) -> Result<(Answer, Status)> {
+    let (config, converter, mut status) = (context.config()?, context.converter(), Status::Done);
+    let answer = events::handle(event, async |notices| {
+        let (report, results) = converter.on_notices(&config.convert, notices).await;
+        summary::convert::warnings(&report);
+        summary::convert::lines(&report, context).iter().for_each(|line| output::aside(line));
+        status = Status::of_report(&report);
+        results
+    });
+    Ok((answer.await, status))
+}
+
+async fn manifests(event: &Value, context: &Context) -> Result<Answer> {
+    let (jobs, publisher) = (&context.config()?.sync, context.publisher(false));
+    let tell = |report: &lakereflex_tables::Report| {
+        summary::sync::warnings(report);
+        summary::sync::lines(report, context).iter().for_each(|line| output::aside(line));
+    };
+    if events::is_schedule(event) {
+        let report = publisher.sweep(jobs).await;
+        tell(&report);
+        return Ok(Answer::to_schedule(report.errors()));
+    }
+    let answer = events::handle(event, async |notices| {
+        let (report, results) = publisher.on_notices(jobs, notices).await;
+        tell(&report);
+        results
+    });
+    Ok(answer.await)
 }

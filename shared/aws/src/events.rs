@@ -14,6 +14,19 @@ pub struct Answer {
     pub failures: Vec<Error>,
 }
 
+impl Answer {
+    /// Lambda sends a scheduled event again after an `Err`, which is of use only if a failure may pass.
+    pub fn to_schedule(failures: Vec<Error>) -> Self {
+        let passing = failures.iter().find(|error| error.is_retryable()).cloned();
+        Self { reply: passing.map_or(Ok(serde_json::json!({"failures": failures.len()})), Err), failures }
+    }
+}
+
+/// Whether an EventBridge rule or schedule sent the event for its time alone.
+pub fn is_schedule(event: &Value) -> bool {
+    event["detail-type"] == "Scheduled Event"
+}
+
 /// Gives `job` every created object of the event at once. It returns a result for each, in order.
 pub async fn handle(event: &Value, job: impl AsyncFnOnce(&[Notice]) -> Vec<Result<()>>) -> Answer {
     let from_queue = records(event).first().is_some_and(|record| record["eventSource"] == "aws:sqs");

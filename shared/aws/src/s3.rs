@@ -1,11 +1,14 @@
 use std::io::{self, Read};
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::error::ProvideErrorMetadata;
 use aws_sdk_s3::operation::get_object::GetObjectOutput;
-use aws_sdk_s3::primitives::ByteStream;
+use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
+use aws_sdk_s3::primitives::{ByteStream, DateTime};
 use aws_sdk_s3::types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, EncodingType};
 use bytes::{Buf, Bytes};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
@@ -37,6 +40,16 @@ fn etag(version: &Version) -> String {
 
 fn bucket(at: &Location) -> &str {
     at.bucket().unwrap_or_default()
+}
+
+fn since_epoch(time: Option<&DateTime>) -> Duration {
+    Duration::from_millis(time.and_then(|time| time.to_millis().ok()).unwrap_or_default().max(0) as u64)
+}
+
+/// A key as a page of a listing spells it.
+fn listed(page: &ListObjectsV2Output, folder: &Location, key: Option<&str>) -> Location {
+    let key = key.unwrap_or_default();
+    folder.with_key(if page.encoding_type.is_some() { form_decode(key) } else { key.to_owned() })
 }
 
 fn broken_download(error: &(dyn std::error::Error + 'static), at: &Location) -> Error {
@@ -73,6 +86,23 @@ impl S3Store {
             Err(failure) if failure.code() == Some("NoSuchKey") => Ok(Got::Nothing(Opened::Missing)),
             Err(failure) => Err(describe(failure, format!("read {at}"))),
         }
+    }
+
+    fn pages<'a>(
+        &'a self,
+        folder: &'a Location,
+        after: &'a str,
+        delimiter: Option<&'a str>,
+    ) -> BoxStream<'a, Result<ListObjectsV2Output>> {
+        let pages = stream::once(self.client()).map_ok(move |client| {
+            let request = client.list_objects_v2().bucket(bucket(folder)).prefix(folder.as_folder().key());
+            let request = request.set_start_after((!after.is_empty()).then(|| folder.join(after).key().to_owned()));
+            let request = request.set_delimiter(delimiter.map(str::to_owned));
+            let mut pages = request.encoding_type(EncodingType::Url).into_paginator().send();
+            stream::poll_fn(move |context| pages.poll_next(context))
+                .map_err(move |failure| describe(failure, format!("list {folder}")))
+        });
+        pages.try_flatten().boxed()
     }
 
     async fn upload_in_parts(&self, at: &Location, id: &str, parts: BoxStream<'_, Result<Bytes>>) -> Result<()> {
@@ -139,28 +169,43 @@ impl Store for S3Store {
                 location: at.clone(),
                 size: head.content_length.unwrap_or_default() as u64,
                 version: version(head.e_tag()),
+                modified: since_epoch(head.last_modified()),
             })),
             Err(failure) if status(&failure) == Some(404) => Ok(None),
             Err(failure) => Err(describe(failure, format!("read {at}"))),
         }
     }
 
-    fn list<'a>(&'a self, folder: &'a Location) -> BoxStream<'a, Result<Entry>> {
-        let pages = stream::once(self.client()).map_ok(move |client| {
-            let request = client.list_objects_v2().bucket(bucket(folder)).prefix(folder.as_folder().key());
-            let mut pages = request.encoding_type(EncodingType::Url).into_paginator().send();
-            stream::poll_fn(move |context| pages.poll_next(context))
-                .map_err(move |failure| describe(failure, format!("list {folder}")))
-        });
-        let entries = pages.try_flatten().map_ok(move |page| {
-            let is_encoded = page.encoding_type.is_some();
-            stream::iter(page.contents.unwrap_or_default()).map(move |object| {
-                let key = object.key().unwrap_or_default();
-                let location = folder.with_key(if is_encoded { form_decode(key) } else { key.to_owned() });
-                Ok(Entry { location, size: object.size.unwrap_or_default() as u64, version: version(object.e_tag()) })
-            })
+    async fn range(&self, at: &Location, range: Range<u64>) -> Result<Option<Bytes>> {
+        let request = self.client().await?.get_object().bucket(bucket(at)).key(at.key());
+        match request.range(format!("bytes={}-{}", range.start, range.end - 1)).send().await {
+            Ok(part) => Ok(Some(part.body.collect().await.map_err(|error| broken_download(&error, at))?.into_bytes())),
+            Err(failure) if status(&failure) == Some(416) => Ok(Some(Bytes::new())),
+            Err(failure) if failure.code() == Some("NoSuchKey") => Ok(None),
+            Err(failure) => Err(describe(failure, format!("read {at}"))),
+        }
+    }
+
+    fn list_after<'a>(&'a self, folder: &'a Location, after: &'a str) -> BoxStream<'a, Result<Entry>> {
+        let entries = self.pages(folder, after, None).map_ok(move |page| {
+            let entries = page.contents().iter().map(|object| {
+                Ok(Entry {
+                    location: listed(&page, folder, object.key()),
+                    size: object.size.unwrap_or_default() as u64,
+                    version: version(object.e_tag()),
+                    modified: since_epoch(object.last_modified()),
+                })
+            });
+            stream::iter(entries.collect::<Vec<_>>())
         });
         entries.try_flatten().boxed()
+    }
+
+    async fn folders(&self, folder: &Location) -> Result<Vec<Location>> {
+        let in_page = |page: ListObjectsV2Output| -> Vec<_> {
+            page.common_prefixes().iter().map(|inner| listed(&page, folder, inner.prefix())).collect()
+        };
+        self.pages(folder, "", Some("/")).map_ok(in_page).try_concat().await
     }
 
     async fn put(&self, at: &Location, body: Bytes, when: Condition) -> Result<Option<Version>> {
@@ -169,6 +214,7 @@ impl Store for S3Store {
             let request = match &when {
                 Condition::Absent => request.if_none_match("*"),
                 Condition::Matches(version) => request.if_match(etag(version)),
+                Condition::Always => request,
             };
             match request.send().await {
                 Ok(put) => return Ok(Some(version(put.e_tag()))),

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use lakereflex_aws::{GlueCatalog, S3Store};
 use lakereflex_core::catalog::{Catalog, Column, EmbeddedCatalog, Format, Partition, Storage, Table, TableName};
-use lakereflex_core::store::{Condition, LocalStore, MemoryStore, Opened, Store};
+use lakereflex_core::store::{Condition, Entry, LocalStore, MemoryStore, Opened, Store};
 use lakereflex_core::{Error, Location, blocking};
 
 async fn read_all(store: &dyn Store, at: &Location) -> Vec<u8> {
@@ -39,6 +39,17 @@ async fn conditional_writes(store: &dyn Store, root: &Location) {
     assert_eq!(store.put(&at, "late".into(), Condition::Matches(winners[0].clone())).await.unwrap(), None);
 }
 
+async fn overwrites_and_ranges(store: &dyn Store, root: &Location) {
+    let at = root.join("ranges/a");
+    assert_eq!(store.range(&at, 0..1).await.unwrap(), None);
+    for body in ["old", "0123456789"] {
+        store.put(&at, body.into(), Condition::Always).await.unwrap().unwrap();
+    }
+    for (range, part) in [(2..5, "234"), (8..20, "89"), (15..20, "")] {
+        assert_eq!(store.range(&at, range).await.unwrap().unwrap(), part);
+    }
+}
+
 async fn uploads(store: &dyn Store, root: &Location) {
     let body = |megabytes: u8| (0..megabytes).map(|fill| Bytes::from(vec![fill; 1 << 20]));
     for (name, megabytes) in [("small", 1), ("large", 20)] {
@@ -64,14 +75,22 @@ async fn listing(store: &dyn Store, root: &Location) {
     keys.sort_unstable();
     assert_eq!(listed.iter().map(|entry| entry.location.relative_to(&folder).unwrap()).collect::<Vec<_>>(), keys);
     for entry in listed {
-        assert_eq!(store.head(&entry.location).await.unwrap(), Some(entry));
+        let head = store.head(&entry.location).await.unwrap().unwrap();
+        assert!(head.modified.abs_diff(entry.modified).as_secs() < 1);
+        assert_eq!(Entry { modified: entry.modified, ..head }, entry);
     }
+    let later = store.list_after(&folder, "a-1").map_ok(|entry| entry.location).try_collect::<Vec<_>>();
+    assert_eq!(later.await.unwrap(), keys[2..].iter().map(|key| folder.join(key)).collect::<Vec<_>>());
+    assert_eq!(store.folders(&folder).await.unwrap(), [folder.join("a/"), folder.join("k=v/")]);
+    assert_eq!(store.folders(&folder.join("a")).await.unwrap(), [folder.join("a/東京/")]);
+    assert_eq!(store.folders(&root.join("nothing/")).await.unwrap(), []);
     assert_eq!(store.head(&folder).await.unwrap(), None);
     assert_eq!(store.list(&root.join("nothing/")).count().await, 0);
 }
 
 async fn store_contract(store: &dyn Store, root: Location) {
     conditional_writes(store, &root).await;
+    overwrites_and_ranges(store, &root).await;
     uploads(store, &root).await;
     listing(store, &root).await;
 }
@@ -84,6 +103,7 @@ async fn catalog_contract(catalog: &dyn Catalog) {
         storage: storage(vec![column("a")]),
         partition_keys: vec![column("p"), column("q")],
         parameters: [("k".into(), "v".into())].into(),
+        ..Table::default()
     };
     let wide = Table { storage: storage(vec![column("a"), column("b")]), ..narrow.clone() };
 
@@ -103,6 +123,7 @@ async fn catalog_contract(catalog: &dyn Catalog) {
             values: values.clone(),
             storage: table.storage.clone(),
             parameters: table.parameters.clone(),
+            ..Partition::default()
         };
         values.iter().map(partition).collect()
     };

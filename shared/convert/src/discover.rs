@@ -92,7 +92,7 @@ impl Converter {
                 }
             };
             report.empty_sources.extend(listed.is_empty().then(|| source.root.to_string()));
-            for Entry { location, size, version } in listed {
+            for Entry { location, size, version, .. } in listed {
                 let found =
                     if is_output(jobs, &location) { Vec::new() } else { tasks_for(job, source, &location, size) };
                 if found.is_empty() {

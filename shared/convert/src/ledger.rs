@@ -126,6 +126,7 @@ impl Ledger {
         let key = |name: &str| catalog::Column { name: name.to_owned(), hive_type: "string".to_owned(), comment: None };
         let parameters = [("EXTERNAL", "TRUE"), ("classification", "parquet")];
         let table = catalog::Table {
+            rest: catalog::Rest::default(),
             storage: Storage {
                 location: location.to_string(),
                 columns: self.columns.iter().map(column).collect(),

@@ -1,10 +1,7 @@
-use std::fmt::Write;
-
 use lakereflex_core::state::STATE_FOLDER;
 use lakereflex_core::store::Version;
-use lakereflex_core::{Location, hive};
+use lakereflex_core::{Location, digest, hive};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 /// What one source object has in one table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -47,10 +44,7 @@ pub struct Superseded {
 }
 
 pub fn source_id(source: &str) -> String {
-    Sha256::digest(source)[..16].iter().fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
+    digest(source.as_bytes())
 }
 
 impl Receipt {

@@ -1,5 +1,5 @@
-use lakereflex_core::{Error, Location};
-use serde::{Serialize, Serializer};
+use lakereflex_core::{Error, Location, as_text};
+use serde::Serialize;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Counts {
@@ -64,10 +64,6 @@ pub struct Failure {
     pub source: Location,
     #[serde(serialize_with = "as_text")]
     pub error: Error,
-}
-
-fn as_text<S: Serializer>(value: &impl std::fmt::Display, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(value)
 }
 
 impl Failure {

@@ -3,6 +3,8 @@ use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode_byte, utf8_percent_encode};
 
+use crate::digest;
+
 /// The value that engines read as null.
 pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
@@ -15,7 +17,7 @@ const ESCAPED: &AsciiSet = &CONTROLS
     .add(b'"').add(b'#').add(b'%').add(b'\'').add(b'*').add(b'/').add(b':').add(b'=').add(b'?').add(b'\\')
     .add(b'{').add(b'}').add(b'[').add(b']').add(b'^').add(b'~').add(b'<').add(b'>').add(b'|').add(b'`');
 
-fn escape(value: &str) -> String {
+pub fn escape(value: &str) -> String {
     let mut escaped = String::with_capacity(value.len());
     for character in value.chars() {
         if character.is_ascii() {
@@ -34,6 +36,16 @@ pub fn escape_segment(value: &str) -> String {
         Some(rest) => format!("{}{rest}", percent_encode_byte(escaped.as_bytes()[0])),
         None => escaped,
     }
+}
+
+/// An escaped value as it is or, if that is too long for a file's name, its start and its digest.
+pub fn shortened(escaped: String) -> String {
+    // An escaped first character adds two bytes.
+    if escaped.len() <= MAX_ESCAPED_VALUE + 2 {
+        return escaped;
+    }
+    // No escaped value has a `^`.
+    format!("{}^{}", &escaped[..escaped.floor_char_boundary(64)], digest(escaped.as_bytes()))
 }
 
 /// Whether Glue, a folder name and the engines all give this value back.

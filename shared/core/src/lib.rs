@@ -2,6 +2,7 @@
 pub mod catalog;
 mod clock;
 pub mod config;
+mod digest;
 mod error;
 pub mod hive;
 mod lease;
@@ -12,7 +13,8 @@ pub mod state;
 pub mod store;
 
 pub use clock::{Clock, SystemClock};
-pub use error::{Error, Kind, Result, blocking};
+pub use digest::digest;
+pub use error::{Error, Kind, Result, as_text, blocking};
 pub use lease::Lease;
 pub use location::Location;
 pub use notice::Notice;

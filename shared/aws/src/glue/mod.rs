@@ -1,13 +1,12 @@
 mod shapes;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_glue::error::ProvideErrorMetadata;
 use aws_sdk_glue::{Client, types as glue};
-use lakereflex_core::catalog::{Catalog, Partition, Table, TableName};
+use lakereflex_core::catalog::{Catalog, Partition, Rest, Table, TableName};
 use lakereflex_core::state::Stored;
 use lakereflex_core::store::Version;
 use lakereflex_core::{Error, Kind, Result};
@@ -46,14 +45,6 @@ impl GlueCatalog {
 
     async fn client(&self) -> Result<&Client> {
         Ok(&self.connection.clients().await?.glue)
-    }
-
-    async fn glue_table(&self, name: &TableName) -> Result<Option<glue::Table>> {
-        match self.client().await?.get_table().database_name(&name.database).name(&name.table).send().await {
-            Ok(reply) => Ok(reply.table),
-            Err(failure) if failure.code() == NOT_FOUND => Ok(None),
-            Err(failure) => Err(describe(failure, format!("read the Glue table {name}"))),
-        }
     }
 
     async fn create_database(&self, database: &str) -> Result<()> {
@@ -101,11 +92,15 @@ impl Catalog for GlueCatalog {
             version: Version(table.version_id.clone().unwrap_or_default()),
             value: shapes::table(table),
         };
-        Ok(self.glue_table(name).await?.map(stored))
+        match self.client().await?.get_table().database_name(&name.database).name(&name.table).send().await {
+            Ok(reply) => Ok(reply.table.map(stored)),
+            Err(failure) if failure.code() == NOT_FOUND => Ok(None),
+            Err(failure) => Err(describe(failure, format!("read the Glue table {name}"))),
+        }
     }
 
     async fn create_table(&self, name: &TableName, table: &Table) -> Result<bool> {
-        let input = shapes::table_input(&name.table, table, None)?;
+        let input = shapes::table_input(&name.table, table)?;
         let request = self.client().await?.create_table().database_name(&name.database).table_input(input);
         let mut created = request.clone().send().await;
         if created.as_ref().is_err_and(|failure| failure.code() == NOT_FOUND) {
@@ -120,12 +115,11 @@ impl Catalog for GlueCatalog {
     }
 
     async fn update_table(&self, name: &TableName, table: &Table, over: &Version) -> Result<bool> {
-        let Some(present) = self.glue_table(name).await? else { return Ok(false) };
-        let input = shapes::table_input(&name.table, table, Some(present))?;
+        let input = shapes::table_input(&name.table, table)?;
         let request = self.client().await?.update_table().database_name(&name.database).table_input(input);
         match request.version_id(&over.0).skip_archive(true).send().await {
             Ok(_) => Ok(true),
-            Err(failure) if failure.code() == Some("ConcurrentModificationException") => Ok(false),
+            Err(failure) if [Some("ConcurrentModificationException"), NOT_FOUND].contains(&failure.code()) => Ok(false),
             Err(failure) => Err(describe(failure, format!("update the Glue table {name}"))),
         }
     }
@@ -140,7 +134,8 @@ impl Catalog for GlueCatalog {
         while let Some(page) =
             pages.try_next().await.map_err(|failure| describe(failure, format!("list partitions of {name}")))?
         {
-            found.extend(page.partitions.into_iter().flatten().map(shapes::partition));
+            let bare = |listed| Partition { rest: Rest::default(), ..shapes::partition(listed) };
+            found.extend(page.partitions.into_iter().flatten().map(bare));
         }
         Ok(found)
     }
@@ -148,8 +143,7 @@ impl Catalog for GlueCatalog {
     async fn create_partitions(&self, name: &TableName, partitions: &[Partition]) -> Result<Vec<Vec<String>>> {
         let mut present = Vec::new();
         for partitions in partitions.chunks(MAX_WRITE) {
-            let inputs =
-                partitions.iter().map(|partition| shapes::partition_input(partition, None)).collect::<Result<_>>()?;
+            let inputs = partitions.iter().map(shapes::partition_input).collect::<Result<_>>()?;
             let request =
                 self.client().await?.batch_create_partition().database_name(&name.database).table_name(&name.table);
             let reply = request.set_partition_input_list(Some(inputs)).send().await;
@@ -163,14 +157,10 @@ impl Catalog for GlueCatalog {
 
     async fn update_partitions(&self, name: &TableName, partitions: &[Partition]) -> Result<()> {
         for partitions in partitions.chunks(MAX_WRITE) {
-            let values: Vec<_> = partitions.iter().map(|partition| partition.values.clone()).collect();
-            let present = self.glue_partitions(name, &values).await?;
-            let mut present: HashMap<_, _> =
-                present.into_iter().map(|partition| (partition.values().to_vec(), partition)).collect();
             let entry = |partition: &Partition| {
                 glue::BatchUpdatePartitionRequestEntry::builder()
                     .set_partition_value_list(Some(partition.values.clone()))
-                    .partition_input(shapes::partition_input(partition, present.remove(&partition.values))?)
+                    .partition_input(shapes::partition_input(partition)?)
                     .build()
                     .map_err(Error::other)
             };

@@ -2,7 +2,7 @@
 use std::collections::HashMap;
 
 use aws_sdk_glue::types as glue;
-use lakereflex_core::catalog::{Column, Format, Parameters, Partition, Storage, Table};
+use lakereflex_core::catalog::{Column, Format, Parameters, Partition, Rest, Storage, Table};
 use lakereflex_core::{Error, Result};
 
 fn parameters(from: Option<HashMap<String, String>>) -> Parameters {
@@ -58,14 +58,16 @@ fn glue_storage(ours: &Storage, present: Option<glue::StorageDescriptor>) -> Res
 
 pub fn table(from: glue::Table) -> Table {
     Table {
+        rest: Rest::new(from.clone()),
         storage: storage(from.storage_descriptor),
         partition_keys: columns(from.partition_keys),
         parameters: parameters(from.parameters),
     }
 }
 
-pub fn table_input(name: &str, ours: &Table, present: Option<glue::Table>) -> Result<glue::TableInput> {
-    let present = present.map_or_else(|| glue::Table::builder().name(name).build().map_err(Error::other), Ok)?;
+pub fn table_input(name: &str, ours: &Table) -> Result<glue::TableInput> {
+    let present =
+        ours.rest.get().map_or_else(|| glue::Table::builder().name(name).build().map_err(Error::other), Ok)?;
     glue::TableInput::builder()
         .name(name)
         .storage_descriptor(glue_storage(&ours.storage, present.storage_descriptor)?)
@@ -83,14 +85,15 @@ pub fn table_input(name: &str, ours: &Table, present: Option<glue::Table>) -> Re
 
 pub fn partition(from: glue::Partition) -> Partition {
     Partition {
+        rest: Rest::new(from.clone()),
         values: from.values.unwrap_or_default(),
         storage: storage(from.storage_descriptor),
         parameters: parameters(from.parameters),
     }
 }
 
-pub fn partition_input(ours: &Partition, present: Option<glue::Partition>) -> Result<glue::PartitionInput> {
-    let present = present.unwrap_or_else(|| glue::Partition::builder().build());
+pub fn partition_input(ours: &Partition) -> Result<glue::PartitionInput> {
+    let present = ours.rest.get().unwrap_or_else(|| glue::Partition::builder().build());
     Ok(glue::PartitionInput::builder()
         .set_values(Some(ours.values.clone()))
         .storage_descriptor(glue_storage(&ours.storage, present.storage_descriptor)?)

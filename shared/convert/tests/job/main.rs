@@ -1,7 +1,6 @@
 //! The convert job on the in-memory store and catalog.
 #![cfg(test)]
 mod columns;
-mod faulty;
 mod framing;
 mod lake;
 mod partitions;

@@ -12,8 +12,8 @@ use lakereflex_core::{Location, Services};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::faulty::{Faulty, TestClock};
 use crate::lake::{Lake, notice, sorted, table_name};
+use lakereflex_testing::{Faulty, TestClock};
 
 fn lake(seed: u64) -> Lake {
     let mut lake = Lake::new("partition_by = ['p']");

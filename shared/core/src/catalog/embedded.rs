@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use futures::TryStreamExt;
 
 use super::{Catalog, Partition, Table, TableName};
-use crate::hive::escape_segment;
+use crate::hive::{escape_segment, shortened};
 use crate::state::{self, Stored};
 use crate::store::{LocalStore, MemoryStore, Store, Version};
 use crate::{Error, Kind, Location, Result};
@@ -16,12 +16,16 @@ pub struct EmbeddedCatalog {
 }
 
 impl EmbeddedCatalog {
+    pub fn new(store: Arc<dyn Store>, root: Location) -> Self {
+        Self { store, root }
+    }
+
     pub fn on_disk(root: Location) -> Self {
-        Self { store: Arc::new(LocalStore), root }
+        Self::new(Arc::new(LocalStore), root)
     }
 
     pub fn in_memory() -> Self {
-        Self { store: Arc::new(MemoryStore::default()), root: Location::s3("catalog", "") }
+        Self::new(Arc::new(MemoryStore::default()), Location::s3("catalog", ""))
     }
 
     fn file(&self, name: &TableName, file: &str) -> Location {
@@ -33,7 +37,7 @@ impl EmbeddedCatalog {
     }
 
     fn partition_file(&self, name: &TableName, values: &[String]) -> Location {
-        let path: Vec<_> = values.iter().map(|value| escape_segment(value)).collect();
+        let path: Vec<_> = values.iter().map(|value| shortened(escape_segment(value))).collect();
         self.file(name, &format!("partitions/{}.json", path.join("/")))
     }
 

@@ -2,8 +2,10 @@
 mod embedded;
 pub mod register;
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use embedded::EmbeddedCatalog;
@@ -15,7 +17,7 @@ use crate::store::Version;
 
 pub type Parameters = BTreeMap<String, String>;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TableName {
     pub database: String,
     pub table: String,
@@ -56,6 +58,16 @@ impl Format {
             serde_parameters: [("serialization.format".to_owned(), "1".to_owned())].into(),
         }
     }
+
+    /// Parquet files that the text files at the location list.
+    pub fn symlinks() -> Self {
+        let class = |name| format!("org.apache.hadoop.hive.ql.io.{name}");
+        Self {
+            input: class("SymlinkTextInputFormat"),
+            output: class("HiveIgnoreKeyTextOutputFormat"),
+            ..Self::parquet()
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -65,21 +77,46 @@ pub struct Storage {
     pub format: Format,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Whatever else the catalog held about an entry when it was read, which an update writes back.
+#[derive(Clone, Debug, Default)]
+pub struct Rest(Option<Arc<dyn Any + Send + Sync>>);
+
+impl Rest {
+    pub fn new(entry: impl Any + Send + Sync) -> Self {
+        Self(Some(Arc::new(entry)))
+    }
+
+    pub fn get<T: Any + Clone>(&self) -> Option<T> {
+        self.0.as_deref()?.downcast_ref().cloned()
+    }
+}
+
+/// We never change it, so it takes no part in telling whether an entry changed.
+impl PartialEq for Rest {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Table {
     pub storage: Storage,
     pub partition_keys: Vec<Column>,
     pub parameters: Parameters,
+    #[serde(skip)]
+    pub rest: Rest,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Partition {
     pub values: Vec<String>,
     pub storage: Storage,
     pub parameters: Parameters,
+    #[serde(skip)]
+    pub rest: Rest,
 }
 
-/// An update keeps whatever else the catalog holds about a table or partition. Lists may have any length.
+/// An update takes an entry that `table` or `partitions` gave, with its changes. Lists may have any length.
 #[async_trait]
 pub trait Catalog: Send + Sync {
     async fn table(&self, name: &TableName) -> Result<Option<Stored<Table>>>;

@@ -1,5 +1,6 @@
 //! The TOML file that the functions and the CLI share.
 mod source;
+mod sync;
 mod target;
 mod template;
 
@@ -7,6 +8,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 pub use source::{Captures, Source};
+pub use sync::{Publish, SyncJob, SyncSettings};
 pub use target::{Compression, Target, TargetSettings};
 pub use template::Template;
 
@@ -24,6 +26,8 @@ struct File {
     database: Option<String>,
     #[serde(default)]
     convert: Vec<ConvertSettings>,
+    #[serde(default)]
+    sync: Vec<SyncSettings>,
 }
 
 #[derive(Deserialize)]
@@ -45,11 +49,12 @@ pub struct ConvertJob {
 pub struct Config {
     pub database: String,
     pub convert: Vec<ConvertJob>,
+    pub sync: Vec<SyncJob>,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { database: DEFAULT_DATABASE.to_owned(), convert: Vec::new() }
+        Self { database: DEFAULT_DATABASE.to_owned(), convert: Vec::new(), sync: Vec::new() }
     }
 }
 
@@ -77,7 +82,9 @@ impl Config {
         let config = Self {
             database: file.database.unwrap_or_else(|| DEFAULT_DATABASE.to_owned()),
             convert: file.convert.into_iter().map(job).collect::<Result<_>>()?,
+            sync: file.sync.into_iter().map(|entry| SyncJob::new(entry, base)).collect::<Result<_>>()?,
         };
+        sync::refuse_clashes(&config.sync)?;
         config.refuse_overlaps()?;
         Ok(config)
     }

@@ -1,8 +1,9 @@
 use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, ErrorKind, IoSlice, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -38,7 +39,8 @@ fn version_of(file: &Metadata) -> Version {
 }
 
 fn entry(location: Location, file: &Metadata) -> Entry {
-    Entry { location, size: file.len(), version: version_of(file) }
+    let modified = file.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
+    Entry { location, size: file.len(), version: version_of(file), modified }
 }
 
 fn open_file(path: &Path) -> io::Result<Option<(File, Metadata)>> {
@@ -70,11 +72,7 @@ fn put_if(path: &Path, body: &[u8], when: &Condition) -> io::Result<Option<Versi
     let folder = File::open(folder_of(path))?;
     folder.lock()?;
     let present = if_found(fs::metadata(path))?.map(|file| version_of(&file));
-    let holds = match when {
-        Condition::Absent => present.is_none(),
-        Condition::Matches(version) => present.as_ref() == Some(version),
-    };
-    if !holds {
+    if !when.holds(present.as_ref()) {
         return Ok(None);
     }
     Ok(Some(version_of(&temporary.persist(path)?.metadata()?)))
@@ -92,24 +90,31 @@ fn write_pieces(mut file: &File, pieces: &[Bytes]) -> io::Result<()> {
     Ok(())
 }
 
-fn walk(folder: &Path) -> io::Result<Vec<Entry>> {
+/// A link such as `latest` to something in the same folder would list that twice.
+fn is_alias(found: &DirEntry, folder: &Path) -> bool {
+    found.path_is_symlink() && fs::canonicalize(found.path()).is_ok_and(|real| real.starts_with(folder))
+}
+
+/// What lies in a folder, down to `depth`.
+fn walk(folder: &Path, depth: usize) -> impl Iterator<Item = io::Result<DirEntry>> {
+    let walk = WalkDir::new(folder).min_depth(1).max_depth(depth).follow_links(true).into_iter();
+    walk.filter_entry(move |found| !is_alias(found, folder)).filter_map(|found| match found {
+        // A link to a folder above holds nothing that the walk does not reach anyway.
+        Err(error) if error.loop_ancestor().is_some() => None,
+        found => if_found(found.map_err(io::Error::from)).transpose(),
+    })
+}
+
+fn files_after(folder: &Path, after: &Location) -> io::Result<Vec<Entry>> {
     let mut entries = Vec::new();
-    // A link such as `latest` to something in the same folder would list that twice.
-    let is_alias = |found: &DirEntry| {
-        found.path_is_symlink() && fs::canonicalize(found.path()).is_ok_and(|real| real.starts_with(folder))
-    };
-    for found in WalkDir::new(folder).min_depth(1).follow_links(true).into_iter().filter_entry(|found| !is_alias(found))
-    {
-        let found = found.and_then(|found| Ok((found.metadata()?, found.into_path())));
-        match found {
-            // A link to a folder above holds nothing that the walk does not reach anyway.
-            Err(error) if error.loop_ancestor().is_some() => {}
-            found => {
-                if let Some((file, path)) = if_found(found.map_err(io::Error::from))?.filter(|(file, _)| file.is_file())
-                {
-                    entries.push(entry(Location::local(&path).map_err(io::Error::other)?, &file));
-                }
-            }
+    for found in walk(folder, usize::MAX) {
+        let found = found?;
+        if !found.file_type().is_file() {
+            continue;
+        }
+        let location = Location::local(found.path()).map_err(io::Error::other)?;
+        if location > *after {
+            entries.extend(if_found(found.metadata().map_err(io::Error::from))?.map(|file| entry(location, &file)));
         }
     }
     entries.sort_unstable_by(|a, b| a.location.cmp(&b.location));
@@ -142,8 +147,38 @@ impl Store for LocalStore {
         Ok(file.filter(Metadata::is_file).map(|file| entry(at.clone(), &file)))
     }
 
-    fn list<'a>(&'a self, folder: &'a Location) -> BoxStream<'a, Result<Entry>> {
-        stream::once(on_path(folder, walk)).map_ok(|entries| stream::iter(entries).map(Ok)).try_flatten().boxed()
+    async fn range(&self, at: &Location, range: Range<u64>) -> Result<Option<Bytes>> {
+        on_path(at, move |path| {
+            let Some((mut file, metadata)) = open_file(path)? else { return Ok(None) };
+            let mut part = vec![0; range.end.min(metadata.len()).saturating_sub(range.start) as usize];
+            file.seek(SeekFrom::Start(range.start))?;
+            file.read_exact(&mut part)?;
+            Ok(Some(part.into()))
+        })
+        .await
+    }
+
+    fn list_after<'a>(&'a self, folder: &'a Location, after: &'a str) -> BoxStream<'a, Result<Entry>> {
+        let after = folder.join(after);
+        let entries = on_path(folder, move |folder| files_after(folder, &after));
+        stream::once(entries).map_ok(|entries| stream::iter(entries).map(Ok)).try_flatten().boxed()
+    }
+
+    async fn folders(&self, folder: &Location) -> Result<Vec<Location>> {
+        on_path(folder, |folder| {
+            let mut folders = Vec::new();
+            for found in walk(folder, 1) {
+                let found = found?;
+                // A link to a folder above would make a search through folders endless.
+                let leads_up = || fs::canonicalize(found.path()).is_ok_and(|real| folder.starts_with(real));
+                if found.file_type().is_dir() && !(found.path_is_symlink() && leads_up()) {
+                    folders.push(Location::local(found.path()).map_err(io::Error::other)?.as_folder());
+                }
+            }
+            folders.sort_unstable();
+            Ok(folders)
+        })
+        .await
     }
 
     async fn put(&self, at: &Location, body: Bytes, when: Condition) -> Result<Option<Version>> {

@@ -1,7 +1,9 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Cursor;
+use std::ops::{Bound, Range};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -12,7 +14,7 @@ use crate::{Location, Result};
 
 type Objects = BTreeMap<Location, (Bytes, Version)>;
 
-/// Like S3, it derives a version from the content alone.
+/// Like S3, it derives a version from the content alone. It keeps no times.
 #[derive(Default)]
 pub struct MemoryStore {
     objects: Mutex<Objects>,
@@ -25,7 +27,7 @@ impl MemoryStore {
 }
 
 fn entry(location: &Location, (body, version): &(Bytes, Version)) -> Entry {
-    Entry { location: location.clone(), size: body.len() as u64, version: version.clone() }
+    Entry { location: location.clone(), size: body.len() as u64, version: version.clone(), modified: Duration::ZERO }
 }
 
 #[async_trait]
@@ -48,19 +50,30 @@ impl Store for MemoryStore {
         Ok(self.objects().get(at).map(|object| entry(at, object)))
     }
 
-    fn list<'a>(&'a self, folder: &'a Location) -> BoxStream<'a, Result<Entry>> {
+    async fn range(&self, at: &Location, range: Range<u64>) -> Result<Option<Bytes>> {
+        let part = |body: &Bytes| body.slice(body.len().min(range.start as usize)..body.len().min(range.end as usize));
+        Ok(self.objects().get(at).map(|(body, _)| part(body)))
+    }
+
+    async fn folders(&self, folder: &Location) -> Result<Vec<Location>> {
+        let inner =
+            |entry: Entry| Some(folder.join(entry.location.relative_to(folder)?.split_once('/')?.0).as_folder());
+        let mut folders: Vec<_> =
+            self.list(folder).try_collect::<Vec<_>>().await?.into_iter().filter_map(inner).collect();
+        folders.dedup();
+        Ok(folders)
+    }
+
+    fn list_after<'a>(&'a self, folder: &'a Location, after: &'a str) -> BoxStream<'a, Result<Entry>> {
         let objects = self.objects();
-        let inside = objects.range(folder.as_folder()..).take_while(|(at, _)| at.relative_to(folder).is_some());
+        let later = objects.range((Bound::Excluded(folder.join(after)), Bound::Unbounded));
+        let inside = later.take_while(|(at, _)| at.relative_to(folder).is_some());
         stream::iter(inside.map(|(at, object)| Ok(entry(at, object))).collect::<Vec<_>>()).boxed()
     }
 
     async fn put(&self, at: &Location, body: Bytes, when: Condition) -> Result<Option<Version>> {
         let mut objects = self.objects();
-        let present = objects.get(at).map(|(_, version)| version);
-        let holds = match &when {
-            Condition::Absent => present.is_none(),
-            Condition::Matches(version) => present == Some(version),
-        };
+        let holds = when.holds(objects.get(at).map(|(_, version)| version));
         Ok(holds.then(|| {
             let mut hasher = DefaultHasher::new();
             body.hash(&mut hasher);

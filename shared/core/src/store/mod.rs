@@ -3,6 +3,8 @@ mod local;
 mod memory;
 
 use std::io::Read;
+use std::ops::Range;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -21,6 +23,17 @@ pub struct Version(pub String);
 pub enum Condition {
     Absent,
     Matches(Version),
+    Always,
+}
+
+impl Condition {
+    fn holds(&self, present: Option<&Version>) -> bool {
+        match self {
+            Self::Absent => present.is_none(),
+            Self::Matches(version) => present == Some(version),
+            Self::Always => true,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +41,8 @@ pub struct Entry {
     pub location: Location,
     pub size: u64,
     pub version: Version,
+    /// Since the Unix epoch.
+    pub modified: Duration,
 }
 
 pub struct Object {
@@ -54,10 +69,21 @@ pub trait Store: Send + Sync {
     /// An object of any size, unless it still has the version `known`.
     async fn open(&self, at: &Location, known: Option<&Version>) -> Result<Opened>;
 
+    /// As much of a range as the object holds. The range is not empty.
+    async fn range(&self, at: &Location, range: Range<u64>) -> Result<Option<Bytes>>;
+
     async fn head(&self, at: &Location) -> Result<Option<Entry>>;
 
     /// Every object under a folder, at any depth, in key order.
-    fn list<'a>(&'a self, folder: &'a Location) -> BoxStream<'a, Result<Entry>>;
+    fn list<'a>(&'a self, folder: &'a Location) -> BoxStream<'a, Result<Entry>> {
+        self.list_after(folder, "")
+    }
+
+    /// The part of the listing whose paths in the folder sort after `after`.
+    fn list_after<'a>(&'a self, folder: &'a Location, after: &'a str) -> BoxStream<'a, Result<Entry>>;
+
+    /// The folders directly in a folder, in key order.
+    async fn folders(&self, folder: &Location) -> Result<Vec<Location>>;
 
     /// Writes atomically, or gives `None` if `when` does not hold. After an `Err` the write may have landed.
     async fn put(&self, at: &Location, body: Bytes, when: Condition) -> Result<Option<Version>>;
@@ -94,8 +120,16 @@ impl<S: Store> Store for Routed<S> {
         self.pick(at).head(at).await
     }
 
-    fn list<'a>(&'a self, folder: &'a Location) -> BoxStream<'a, Result<Entry>> {
-        self.pick(folder).list(folder)
+    async fn range(&self, at: &Location, range: Range<u64>) -> Result<Option<Bytes>> {
+        self.pick(at).range(at, range).await
+    }
+
+    fn list_after<'a>(&'a self, folder: &'a Location, after: &'a str) -> BoxStream<'a, Result<Entry>> {
+        self.pick(folder).list_after(folder, after)
+    }
+
+    async fn folders(&self, folder: &Location) -> Result<Vec<Location>> {
+        self.pick(folder).folders(folder).await
     }
 
     async fn put(&self, at: &Location, body: Bytes, when: Condition) -> Result<Option<Version>> {

@@ -1,18 +1,13 @@
-//! The one place that writes tables and partitions. It never takes either back to an older revision.
+//! Tables that only grow, which many runs keep at once. Nothing is ever taken back to an older revision.
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Column, Parameters, Partition, Storage, Table, TableName};
+use super::{PARTITIONS_AT_ONCE, change_table, laid_over, partition_storage};
+use crate::catalog::{Column, Parameters, Partition, Table, TableName};
 use crate::state::STATE_FOLDER;
-use crate::{Error, Kind, Lease, Location, Result, Services, hive};
+use crate::{Lease, Location, Result, Services, hive};
 
 const ID: &str = "lakereflex.id";
 const REVISION: &str = "lakereflex.revision";
-/// Marks a comment as ours to rewrite.
-const COMMENT_MARK: &str = "lakereflex: ";
-const MAX_COMMENT: usize = 255;
-const ATTEMPTS: u32 = 20;
-/// What Glue writes in one call, which fits easily in one lease. Each partition carries the whole column list.
-const PARTITIONS_AT_ONCE: usize = 100;
 
 /// A table as its owner wants it. `revision` rises with every change of the table `id`.
 #[derive(Clone, Debug)]
@@ -22,13 +17,6 @@ pub struct Definition {
     pub id: String,
     pub revision: u64,
     pub table: Table,
-}
-
-/// A column comment that Glue accepts, and that later runs know as ours.
-pub fn own_comment(text: &str) -> String {
-    let mut comment = format!("{COMMENT_MARK}{}", text.replace(char::is_control, " "));
-    comment.truncate(comment.floor_char_boundary(MAX_COMMENT));
-    comment
 }
 
 pub fn is_ours(table: &Table) -> bool {
@@ -61,7 +49,7 @@ impl Definition {
             }
         }
         next.parameters = self.stamp(next.parameters);
-        (next != *present).then_some(next)
+        Some(next)
     }
 
     fn widened(&self, mut partition: Partition) -> Partition {
@@ -76,18 +64,13 @@ impl Definition {
 
     fn new_partition(&self, values: &[String]) -> Partition {
         let folder = hive::folder(self.table.partition_keys.iter().map(|key| key.name.as_str()), values);
-        let storage = Storage {
-            location: self.location.join(&folder).to_string(),
-            columns: self
-                .table
-                .storage
-                .columns
-                .iter()
-                .map(|column| Column { comment: None, ..column.clone() })
-                .collect(),
-            format: self.table.storage.format.clone(),
-        };
-        Partition { values: values.to_vec(), storage, parameters: self.stamp(Parameters::new()) }
+        let storage = partition_storage(&self.table, self.location.join(&folder).to_string());
+        Partition {
+            values: values.to_vec(),
+            storage,
+            parameters: self.stamp(Parameters::new()),
+            ..Partition::default()
+        }
     }
 }
 
@@ -96,12 +79,7 @@ fn merge_columns(present: &[Column], ours: &[Column]) -> Vec<Column> {
     let mut merged = present.to_vec();
     for column in ours {
         match merged.iter_mut().find(|old| old.name == column.name) {
-            Some(old) => {
-                old.hive_type.clone_from(&column.hive_type);
-                if old.comment.as_ref().is_none_or(|comment| comment.is_empty() || comment.starts_with(COMMENT_MARK)) {
-                    old.comment.clone_from(&column.comment);
-                }
-            }
+            Some(old) => *old = laid_over(column, old),
             None => merged.push(column.clone()),
         }
     }
@@ -114,30 +92,20 @@ pub async fn table(
     wanted: &Definition,
     may_replace: impl AsyncFn(&Table) -> Result<()>,
 ) -> Result<()> {
-    let (catalog, name) = (services.catalog_for(&wanted.location), &wanted.name);
-    for attempt in 0..ATTEMPTS {
-        let written = match catalog.table(name).await? {
-            None => {
-                let parameters = wanted.stamp(wanted.table.parameters.clone());
-                catalog.create_table(name, &Table { parameters, ..wanted.table.clone() }).await?
-            }
-            Some(present) => {
-                if wanted.revision_in(&present.value.parameters).is_none() {
-                    may_replace(&present.value).await?;
-                    drop_earlier_partitions(services, wanted).await?;
-                }
-                match wanted.plan_table(&present.value) {
-                    Some(next) => catalog.update_table(name, &next, &present.version).await?,
-                    None => true,
-                }
-            }
+    let plan = async |present: Option<&Table>| {
+        let Some(present) = present else {
+            return Ok(Some(Table {
+                parameters: wanted.stamp(wanted.table.parameters.clone()),
+                ..wanted.table.clone()
+            }));
         };
-        if written {
-            return Ok(());
+        if wanted.revision_in(&present.parameters).is_none() {
+            may_replace(present).await?;
+            drop_earlier_partitions(services, wanted).await?;
         }
-        tokio::time::sleep(services.clock.backoff(attempt)).await;
-    }
-    Err(Error::new(Kind::Conflict, format!("other writers keep changing the table {name}")))
+        Ok(wanted.plan_table(present))
+    };
+    change_table(services.catalog_for(&wanted.location), &*services.clock, &wanted.name, None, plan).await
 }
 
 /// Partitions of a table that was deleted and made anew have its old types, which would fail queries.

@@ -1,12 +1,14 @@
 //! A store that is slow, loses replies or dies, and a clock that follows tokio's paused one.
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use fastrand::Rng;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use lakereflex_core::store::{Body, Condition, Entry, Opened, Store, Version};
 use lakereflex_core::{Clock, Error, Kind, Location, Result};
 use tokio::time::Instant;
@@ -19,7 +21,7 @@ impl Clock for TestClock {
     }
 
     fn random(&self) -> u64 {
-        self.1.lock().unwrap().u64(..)
+        self.1.lock().unwrap_or_else(PoisonError::into_inner).u64(..)
     }
 }
 
@@ -31,20 +33,32 @@ pub struct Faulty {
     pub lost_replies: f32,
     pub requests: AtomicUsize,
     pub writes: AtomicUsize,
+    /// The test's own thread. The paused clock stands still while any other works, so those cannot sleep.
+    pub sleeper: ThreadId,
 }
 
 impl Faulty {
     pub fn new(inner: &Arc<dyn Store>, seed: u64) -> Self {
         let rng = Mutex::new(Rng::with_seed(seed));
-        Self { inner: inner.clone(), rng, dies_at: usize::MAX, lost_replies: 0.0, requests: 0.into(), writes: 0.into() }
+        Self {
+            inner: inner.clone(),
+            rng,
+            dies_at: usize::MAX,
+            lost_replies: 0.0,
+            requests: 0.into(),
+            writes: 0.into(),
+            sleeper: thread::current().id(),
+        }
     }
 
     async fn request<T>(&self, is_write: bool, call: impl Future<Output = Result<T>>) -> Result<T> {
         let (delay, luck) = {
-            let rng = &mut self.rng.lock().unwrap();
+            let rng = &mut self.rng.lock().unwrap_or_else(PoisonError::into_inner);
             (if rng.u8(..15) == 0 { 8_000 } else { rng.u64(..50) }, rng.f32())
         };
-        tokio::time::sleep(Duration::from_millis(delay)).await;
+        if thread::current().id() == self.sleeper {
+            tokio::time::sleep(Duration::from_millis(delay)).await;
+        }
         if self.requests.fetch_add(1, Ordering::Relaxed) >= self.dies_at {
             return Err(Error::other("died"));
         }
@@ -68,8 +82,16 @@ impl Store for Faulty {
         self.request(false, self.inner.head(at)).await
     }
 
-    fn list<'a>(&'a self, folder: &'a Location) -> BoxStream<'a, Result<Entry>> {
-        self.inner.list(folder)
+    async fn range(&self, at: &Location, range: Range<u64>) -> Result<Option<Bytes>> {
+        self.request(false, self.inner.range(at, range)).await
+    }
+
+    fn list_after<'a>(&'a self, folder: &'a Location, after: &'a str) -> BoxStream<'a, Result<Entry>> {
+        stream::once(self.request(false, async move { Ok(self.inner.list_after(folder, after)) })).try_flatten().boxed()
+    }
+
+    async fn folders(&self, folder: &Location) -> Result<Vec<Location>> {
+        self.request(false, self.inner.folders(folder)).await
     }
 
     async fn put(&self, at: &Location, body: Bytes, when: Condition) -> Result<Option<Version>> {

@@ -1,4 +1,3 @@
-//! A conversion's report in words.
 use lakereflex_convert::{Failure, Report, SetAside, TableReport};
 use lakereflex_core::Kind;
 
@@ -30,11 +29,7 @@ pub fn failures(failures: &[Failure]) {
 pub fn show(report: &Report, context: &Context) -> Status {
     failures(&report.failures);
     warnings(report);
-    if context.json {
-        output::json(report);
-    } else {
-        lines(report, context).iter().for_each(|line| output::line(line));
-    }
+    output::report(report, &lines(report, context), context.json);
     Status::of_report(report)
 }
 

@@ -1,0 +1,3 @@
+//! The jobs' reports in words.
+pub mod convert;
+pub mod sync;

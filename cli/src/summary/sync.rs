@@ -1,0 +1,66 @@
+use lakereflex_core::Kind;
+use lakereflex_tables::{Mode, Report, Synced};
+
+use crate::context::Context;
+use crate::output::{self, Status, aside, count};
+
+pub fn status(report: &Report) -> Status {
+    let is_wrong_call =
+        report.tables.is_empty() && report.failures.iter().all(|failure| failure.error.kind() == Kind::Config);
+    match report.failures.is_empty() {
+        true => Status::Done,
+        false if is_wrong_call => Status::WrongCall,
+        false => Status::Failed,
+    }
+}
+
+pub fn problems(report: &Report) {
+    report.errors().iter().for_each(output::error);
+    warnings(report);
+}
+
+pub fn warnings(report: &Report) {
+    for table in &report.tables {
+        table.warnings.iter().for_each(|warning| aside(&format!("warning: {}: {warning}", table.location)));
+    }
+    report
+        .empty_locations
+        .iter()
+        .for_each(|location| aside(&format!("warning: there is no Delta table at or under {location}")));
+}
+
+pub fn lines(report: &Report, context: &Context) -> Vec<String> {
+    report.tables.iter().flat_map(|table| table_lines(table, context)).collect()
+}
+
+fn table_lines(table: &Synced, context: &Context) -> Vec<String> {
+    let Synced { location, version, .. } = table;
+    let news = match table.mode {
+        Mode::Unchanged => "nothing new since",
+        _ if context.dry_run => "would publish",
+        _ => "published",
+    };
+    let partitions =
+        if table.partitions > 0 { format!(" in {}", count(table.partitions, "partition")) } else { String::new() };
+    let lines = [
+        (
+            true,
+            format!(
+                "{}: {news} version {version} of {location}, {}{partitions}",
+                table.names.join(", "),
+                count(table.files, "file")
+            ),
+        ),
+        (
+            table.mode == Mode::Incremental && table.partitions > 0,
+            format!("  {} changed", count(table.partitions_checked, "partition")),
+        ),
+        (
+            table.mode != Mode::Unchanged && !context.dry_run,
+            format!("  wrote {}", count(table.manifests_written, "manifest")),
+        ),
+        (table.copies_made > 0, format!("  made clean copies of {}", count(table.copies_made, "file"))),
+        (table.tidied > 0, format!("  deleted {} that nothing lists", count(table.tidied, "old file"))),
+    ];
+    lines.into_iter().filter_map(|(applies, line)| applies.then_some(line)).collect()
+}

@@ -1,0 +1,35 @@
+//! What every Lambda function shares: its loop, its log and its config.
+mod setup;
+
+use std::time::{Duration, SystemTime};
+
+use lakereflex_aws::events::Answer;
+use lakereflex_core::Error;
+pub use lambda_runtime::Error as Fatal;
+use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
+use serde::Serialize;
+use serde_json::{Value, json};
+pub use setup::Setup;
+use tokio::sync::Mutex;
+
+/// Answers events one at a time, for as long as Lambda sends them. `answer` also gets the time that is left.
+pub async fn serve(answer: impl AsyncFnMut(&Value, Option<Duration>) -> Answer) -> Result<(), Fatal> {
+    let answer = Mutex::new(answer);
+    lambda_runtime::run(service_fn(async |event: LambdaEvent<Value>| {
+        // `cargo lambda watch` sends a deadline in 1970, which means none.
+        let time_left = event.context.deadline().duration_since(SystemTime::now()).ok();
+        let Answer { reply, failures } = (answer.lock().await)(&event.payload, time_left).await;
+        failures.iter().for_each(log_error);
+        reply
+            .map_err(|error| Diagnostic { error_type: format!("{:?}", error.kind()), error_message: error.to_string() })
+    }))
+    .await
+}
+
+pub fn log_report(report: &impl Serialize) {
+    println!("{}", json!({"level": "INFO", "report": report}));
+}
+
+fn log_error(error: &Error) {
+    println!("{}", json!({"level": "ERROR", "message": error.to_string(), "hint": error.hint()}));
+}

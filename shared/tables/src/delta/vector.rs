@@ -1,0 +1,40 @@
+use std::sync::Arc;
+
+use delta_kernel::actions::deletion_vector::DeletionVectorDescriptor;
+use lakereflex_core::{Error, Location, Result};
+use serde::{Deserialize, Serialize};
+
+use super::engine::{Engine, ROOT};
+use crate::reader::Reader;
+
+/// Where the log says that the positions of a file's deleted rows are.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeletionVector {
+    pub(super) storage: String,
+    pub(super) path_or_inline: String,
+    pub(super) offset: Option<i32>,
+    pub(super) size: i32,
+    pub rows: u64,
+}
+
+impl DeletionVector {
+    pub fn id(&self) -> (&str, &str, Option<i32>) {
+        (&self.storage, &self.path_or_inline, self.offset)
+    }
+
+    /// In rising order.
+    pub(crate) fn positions(&self, reader: &Reader, root: &Location) -> Result<impl Iterator<Item = u64> + use<>> {
+        let engine = Engine::new(reader.clone(), root.clone());
+        let read = || {
+            let (storage, rows) = (self.storage.parse()?, self.rows as i64);
+            let vector =
+                DeletionVectorDescriptor::try_new(storage, &self.path_or_inline, self.offset, self.size, rows)?;
+            vector.read(Arc::new(engine.clone()), &ROOT)
+        };
+        let positions = read().map_err(|error| engine.error(error))?;
+        if positions.len() != self.rows {
+            return Err(Error::bad_data(format!("it has {} rows, and the log says {}", positions.len(), self.rows)));
+        }
+        Ok(positions.into_iter())
+    }
+}

@@ -1,0 +1,156 @@
+//! Clean copies of the data files that engines would misread or refuse.
+use std::cell::Cell;
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
+use futures::{StreamExt, TryStreamExt, stream};
+use lakereflex_core::store::Body;
+use lakereflex_core::{Error, Location, Result, blocking, digest};
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+use tokio::sync::Semaphore;
+
+use super::index::{Listed, partition_digest};
+use super::layout::Layout;
+use super::run::Run;
+use crate::conform::{held_part, reads_as_is};
+use crate::files::{CleanCopy, Served, is_inside};
+use crate::parquet_file::ParquetFile;
+use crate::reader::Reader;
+use crate::rows::live_rows;
+use crate::schema::{Field, arrow_fields};
+use crate::{DataFile, Values};
+
+const FOOTERS_AT_ONCE: usize = 32;
+/// Each holds one row group of its file, and one of the copy.
+const COPIES_AT_ONCE: usize = 4;
+const ROW_GROUP_BYTES: usize = 64 << 20;
+const UPLOAD_PIECE: u64 = 4 << 20;
+
+#[derive(Default)]
+pub struct Progress {
+    pub made: u64,
+    /// Files that there was no time for.
+    pub left: u64,
+}
+
+/// Spectrum refuses a file outside the table's folder, engines skip some names, and a symlink manifest
+/// has one path a line, which Hadoop reads with `//` as `/`.
+fn is_misplaced(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    !is_inside(path)
+        || name.starts_with(['_', '.', '#'])
+        || name.ends_with('~')
+        || path.contains("//")
+        || path.contains(char::is_control)
+}
+
+fn must_be_copied(file: &DataFile) -> bool {
+    file.deleted_rows() > 0 || is_misplaced(&file.path)
+}
+
+struct Copier<'a> {
+    run: &'a Run<'a>,
+    layout: &'a Layout,
+    turns: Semaphore,
+    decided: Cell<u64>,
+    made: Cell<u64>,
+}
+
+/// Decides how each new file is served, and makes the copies that do not exist yet.
+pub async fn serve(run: &Run<'_>, layout: &Layout, partitions: &mut [Listed]) -> Result<Progress> {
+    let mut doubtful = Vec::new();
+    for Listed { values, files, .. } in partitions {
+        for file in files.iter_mut().filter(|file| file.served == Served::Undecided) {
+            match layout.needs_footers || must_be_copied(file) {
+                true => doubtful.push((&*values, file)),
+                false => file.served = Served::AsIs,
+            }
+        }
+    }
+    let total = doubtful.len() as u64;
+    let copier = Copier { run, layout, turns: Semaphore::new(COPIES_AT_ONCE), decided: 0.into(), made: 0.into() };
+    let decide = async |(values, file): (&Values, &mut DataFile)| {
+        file.served = copier.decide(values, file).await?;
+        copier.decided.update(|count| count + u64::from(file.served != Served::Undecided));
+        Ok::<_, Error>(())
+    };
+    stream::iter(doubtful).map(decide).buffer_unordered(FOOTERS_AT_ONCE).try_collect::<()>().await?;
+    Ok(Progress { made: copier.made.get(), left: total - copier.decided.get() })
+}
+
+impl Copier<'_> {
+    /// Every run gets something done, however late it starts.
+    fn is_late(&self) -> bool {
+        self.decided.get() > 0 && self.run.options.is_late()
+    }
+
+    fn allowed_location(&self, file: &DataFile) -> Result<Location> {
+        let (job, at) = (self.run.job, file.location(&self.run.job.location)?);
+        match &job.read_from {
+            Some(folders) if folders.iter().all(|folder| at.relative_to(folder).is_none()) => Err(Error::bad_data(
+                format!("its log names the file {at}, which lies outside the locations that the config allows"),
+            )
+            .with_hint("if the table's readers may see that file, add its folder to read_from")),
+            _ => Ok(at),
+        }
+    }
+
+    async fn decide(&self, values: &Values, file: &DataFile) -> Result<Served> {
+        if self.is_late() {
+            return Ok(Served::Undecided);
+        }
+        let (store, at, size) = (&self.run.services.store, self.allowed_location(file)?, file.size);
+        let reader = Reader::new(store);
+        let parquet = blocking(move || ParquetFile::open(&reader, at, size)).await?;
+        if !must_be_copied(file) && reads_as_is(&self.layout.columns, parquet.fields()) {
+            return Ok(Served::AsIs);
+        }
+        // The name follows from all that the copy holds. Athena lists a file's folder, so each partition has its own.
+        let columns = held_part(&self.layout.columns, parquet.fields());
+        let content = serde_json::to_vec(&(&file.path, size, &file.deletes, &columns, parquet.footer_digest()));
+        let name = format!("{}/{}.parquet", partition_digest(values), digest(&content.map_err(Error::other)?));
+        let to = self.run.folders.copies.join(&name);
+        if let Some(present) = store.head(&to).await? {
+            return Ok(Served::Copy(CleanCopy { name, size: present.size }.into()));
+        }
+        let _turn = self.turns.acquire().await.map_err(Error::other)?;
+        if self.is_late() {
+            return Ok(Served::Undecided);
+        }
+        let (reader, root, file) = (Reader::new(store), self.run.job.location.clone(), file.clone());
+        let copy = blocking(move || write(&reader, &root, (&file, parquet), &columns)).await?;
+        let size = copy.metadata()?.len();
+        store.upload(&to, pieces(copy)).await?;
+        self.made.update(|count| count + 1);
+        Ok(Served::Copy(CleanCopy { name, size }.into()))
+    }
+}
+
+fn write(reader: &Reader, root: &Location, source: (&DataFile, ParquetFile), columns: &[Field]) -> Result<File> {
+    let failed = |cause| Error::other(format!("cannot write a copy in the temporary folder: {cause}"));
+    let settings = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    let schema = Arc::new(Schema::new(arrow_fields(columns)));
+    let mut writer = ArrowWriter::try_new(tempfile::tempfile()?, schema, Some(settings)).map_err(failed)?;
+    live_rows(reader, root, source, columns, |batch| {
+        writer.write(&batch).map_err(failed)?;
+        if writer.memory_size() > ROW_GROUP_BYTES { writer.flush().map_err(failed) } else { Ok(()) }
+    })?;
+    let mut copy = writer.into_inner().map_err(failed)?;
+    copy.rewind()?;
+    Ok(copy)
+}
+
+fn pieces(file: File) -> Body {
+    let next = |file: File| {
+        blocking(move || {
+            let mut piece = Vec::new();
+            let length = (&file).take(UPLOAD_PIECE).read_to_end(&mut piece)?;
+            Ok((length > 0).then(|| (vec![piece.into()], file)))
+        })
+    };
+    stream::try_unfold(file, next).boxed()
+}

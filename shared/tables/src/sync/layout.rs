@@ -1,0 +1,157 @@
+//! A table's columns and partitions as the engines see them.
+use lakereflex_core::catalog::Column;
+use lakereflex_core::catalog::register::own_comment;
+use lakereflex_core::hive::{self, NULL_PARTITION};
+use lakereflex_core::{Error, Result, digest};
+use lakereflex_schema::names::{Taken, safe};
+
+use crate::Values;
+use crate::schema::{Field, Schema, Type};
+
+/// Spectrum cuts longer names.
+const MAX_NAME_BYTES: usize = 127;
+const MAX_SPECTRUM_COLUMNS: usize = 1_598;
+const MAX_TYPE_CHARS: usize = 131_072;
+const MAX_VALUE_CHARS: usize = 1_024;
+
+#[derive(Debug)]
+pub struct Layout {
+    /// Named as engines will look for them in files.
+    pub columns: Vec<Field>,
+    pub keys: Vec<Field>,
+    /// Whether only a file's footer tells if engines would read it rightly.
+    pub needs_footers: bool,
+    /// Of all that decides how a file is served.
+    pub digest: String,
+    /// What a user should know of how the table shows.
+    pub renamed: Vec<String>,
+}
+
+/// Hive keeps a table's column names in a list, and a struct's field names in its type.
+fn is_usable(name: &str, is_nested: bool) -> bool {
+    let fits = |c: char| {
+        if is_nested { c.is_alphanumeric() || "_.".contains(c) } else { !c.is_control() && !",:;/`".contains(c) }
+    };
+    (1..=MAX_NAME_BYTES).contains(&name.len()) && name.trim() == name && name.chars().all(fits)
+}
+
+fn rename(fields: &mut [Field], is_nested: bool, renamed: &mut Vec<String>) {
+    let kept = fields.iter().filter(|field| is_usable(&field.name, is_nested));
+    let kept: Vec<_> = kept.map(|field| field.name.to_lowercase()).collect();
+    let mut taken = Taken::new(kept.iter().map(String::as_str));
+    for field in fields {
+        if !is_usable(&field.name, is_nested) {
+            let name = taken.take(&[safe(&field.name)]);
+            renamed.push(format!("engines refuse the name `{}`, so it shows as `{name}`", field.name));
+            field.name = name;
+        }
+        rename_inside(&mut field.kind, renamed);
+    }
+}
+
+fn rename_inside(kind: &mut Type, renamed: &mut Vec<String>) {
+    match kind {
+        Type::Struct(fields) => rename(fields, true, renamed),
+        Type::List(element) => rename_inside(element, renamed),
+        Type::Map(key, value) => [key, value].into_iter().for_each(|kind| rename_inside(kind, renamed)),
+        _ => {}
+    }
+}
+
+fn is_mapped(field: &Field) -> bool {
+    let holds_mapped =
+        |kind: &Type| matches!(kind, Type::Struct(fields) if fields.iter().any(|field| field.name != field.stored));
+    field.name != field.stored || field.id.is_some() || field.kind.find(&holds_mapped).is_some()
+}
+
+fn column(field: &Field, kind: &Type) -> Column {
+    Column {
+        name: field.name.to_lowercase(),
+        hive_type: kind.hive(),
+        comment: field.comment.as_deref().map(own_comment),
+    }
+}
+
+fn digest_of(fields: &[Field]) -> String {
+    digest(&serde_json::to_vec(fields).unwrap_or_default())
+}
+
+impl Layout {
+    pub fn new(schema: &Schema, omitted: &[String]) -> Result<Self> {
+        let (mut all, mut renamed) =
+            ([schema.partition_keys.clone(), schema.data_columns(omitted)?].concat(), Vec::new());
+        rename(&mut all, false, &mut renamed);
+        if let Some(column) = all.iter().find(|column| column.kind.hive().chars().count() > MAX_TYPE_CHARS) {
+            return Err(Error::bad_data(format!(
+                "the type of `{}` is longer than Glue's {MAX_TYPE_CHARS} characters",
+                column.name
+            ))
+            .with_hint("leave the column out with --omit-column, or omit_columns in the config"));
+        }
+        let digest = digest_of(&all);
+        let columns = all.split_off(schema.partition_keys.len());
+        let needs_footers = schema.has_old_types || columns.iter().any(is_mapped);
+        Ok(Self { columns, keys: all, needs_footers, digest, renamed })
+    }
+
+    /// Whether files that engines read rightly under `earlier`, and partitions made for it, need no change.
+    pub fn only_appends_to(&self, earlier: &Self) -> bool {
+        let start = self.columns.get(..earlier.columns.len());
+        !self.needs_footers && self.keys == earlier.keys && start.map(digest_of) == Some(digest_of(&earlier.columns))
+    }
+
+    pub fn catalog_columns(&self) -> Vec<Column> {
+        self.columns.iter().map(|field| column(field, &field.kind)).collect()
+    }
+
+    /// No engine takes a binary partition key, and the log spells its values as text.
+    pub fn catalog_keys(&self) -> Vec<Column> {
+        self.keys
+            .iter()
+            .map(|key| column(key, if key.kind == Type::Binary { &Type::String } else { &key.kind }))
+            .collect()
+    }
+
+    /// What Spectrum refuses to query. It misreads none of it.
+    pub fn beyond_spectrum(&self) -> Vec<String> {
+        let is_nested_list =
+            |kind: &Type| matches!(kind, Type::List(inner) if matches!(**inner, Type::List(_) | Type::Map(..)));
+        let nested = self.columns.iter().filter(|column| column.kind.find(&is_nested_list).is_some());
+        let nested = nested.map(|column| {
+            format!("Spectrum cannot query `{}`: it has an array or map directly in an array", column.name)
+        });
+        let count = self.columns.len() + self.keys.len();
+        let wide = (count > MAX_SPECTRUM_COLUMNS)
+            .then(|| format!("Spectrum takes {MAX_SPECTRUM_COLUMNS} columns, and the table has {count}"));
+        nested.chain(wide).collect()
+    }
+
+    /// Refuses a value that Glue cannot hold, or that engines would read as another.
+    pub fn check_values(&self, values: &Values) -> Result<()> {
+        for (key, value) in self.keys.iter().zip(values) {
+            let cause = match value.as_deref() {
+                Some(NULL_PARTITION | "\\N") => "engines would read it as null",
+                Some(value) if value.chars().count() > MAX_VALUE_CHARS => "Glue takes at most 1,024 characters",
+                _ => continue,
+            };
+            let start: String = value.iter().flat_map(|value| value.chars()).take(60).collect();
+            return Err(Error::bad_data(format!(
+                "the value {start:?} of the partition column `{}` cannot be served: {cause}",
+                key.name
+            )));
+        }
+        Ok(())
+    }
+
+    /// `k=v/` for each key.
+    pub fn folder(&self, values: &Values) -> String {
+        let segment = |(key, value): (&Field, String)| {
+            format!("{}={}/", hive::escape(&key.name), hive::shortened(hive::escape(&value)))
+        };
+        self.keys.iter().zip(catalog_values(values)).map(segment).collect()
+    }
+}
+
+pub fn catalog_values(values: &Values) -> Vec<String> {
+    values.iter().map(|value| value.as_deref().unwrap_or(NULL_PARTITION).to_owned()).collect()
+}

@@ -1,0 +1,250 @@
+//! One run on one table: read, take the lease, prepare what no query sees, switch, and let go.
+use std::fmt::Display;
+
+use futures::future::try_join_all;
+use lakereflex_core::catalog::{Catalog, TableName};
+use lakereflex_core::config::{Publish, SyncJob};
+use lakereflex_core::store::{Store, Version};
+use lakereflex_core::{Error, Kind, Lease, Location, Result, Services, digest};
+
+use super::aim::{Aim, Way};
+use super::entries::{self, Engine, Entry};
+use super::folders::Folders;
+use super::index::{Counts, Index};
+use super::layout::Layout;
+use super::plan::{Plan, Scope};
+use super::state::{Published, State};
+use super::switch::{Switch, write_spectrum_manifests};
+use super::{Mode, Options, Publisher, Synced, copies, tidy};
+use crate::delta::{self, Head};
+
+/// Rounds lost to rivals, or spent on commits that came meanwhile.
+const ROUNDS: u32 = 20;
+
+pub struct Run<'a> {
+    pub services: &'a Services,
+    pub options: &'a Options,
+    pub job: &'a SyncJob,
+    pub folders: Folders,
+}
+
+/// What a run has come to.
+#[derive(Default)]
+struct Progress {
+    report: Synced,
+    /// As the run last saw or left it.
+    state: State,
+}
+
+enum Round {
+    LostToRival,
+    NothingToWrite,
+    Published,
+}
+
+pub fn out_of_time(left: impl Display) -> Error {
+    Error::new(Kind::Unavailable, format!("the time ran out {left}; the next run goes on from there"))
+}
+
+impl<'a> Run<'a> {
+    pub fn new(Publisher { services, options }: &'a Publisher, job: &'a SyncJob) -> Self {
+        Self { services, options, job, folders: Folders::new(&job.manifests) }
+    }
+
+    pub fn store(&self) -> &dyn Store {
+        &*self.services.store
+    }
+
+    pub fn catalog(&self) -> &dyn Catalog {
+        self.services.catalog_for(&self.job.location)
+    }
+
+    pub fn index(&self) -> Index<'_> {
+        Index { store: self.store(), folder: &self.folders.index }
+    }
+
+    pub fn now(&self) -> u64 {
+        self.services.clock.now().as_secs()
+    }
+
+    pub fn settings(&self) -> String {
+        let SyncJob { location, spectrum, athena, omit_columns, .. } = self.job;
+        digest(serde_json::json!([location.to_string(), spectrum, athena, omit_columns]).to_string().as_bytes())
+    }
+
+    /// The tables that read our manifests.
+    pub fn names(&self) -> Vec<TableName> {
+        entries::wanted(self)
+            .into_iter()
+            .filter(|(engine, _)| *engine != Engine::Native)
+            .map(|(_, name)| name)
+            .collect()
+    }
+
+    pub async fn publish(self, tidies: bool) -> Result<Synced> {
+        let mut progress = Progress::default();
+        let published = self.catch_up(&mut progress).await;
+        // Also for a table that is stale, so that deleted rows do not live on.
+        let is_due = tidies && !self.options.dry_run && tidy::is_due(&self, &progress.state);
+        let tidied = published.and(if is_due { tidy::tidy(&self).await } else { Ok(0) })?;
+        let names = entries::wanted(&self).iter().map(|(_, name)| name.to_string()).collect();
+        Ok(Synced { location: self.job.location.to_string(), names, tidied, ..progress.report })
+    }
+
+    async fn catch_up(&self, progress: &mut Progress) -> Result<()> {
+        let mut is_published = false;
+        for round in 0..ROUNDS {
+            match self.round(progress).await? {
+                Round::LostToRival => tokio::time::sleep(self.services.clock.backoff(round)).await,
+                Round::NothingToWrite => return Ok(()),
+                Round::Published => {
+                    is_published = true;
+                    // The run for a commit that came meanwhile may have given up on the lease.
+                    let looks_again = self.job.publish == Publish::Commit && !self.options.is_late();
+                    if !looks_again
+                        || !delta::has_commits_after(self.store(), &self.job.location, progress.report.version).await?
+                    {
+                        return Ok(());
+                    }
+                }
+            }
+        }
+        let contested = || Error::new(Kind::Conflict, format!("other runs keep publishing {}", self.job.location));
+        is_published.then_some(()).ok_or_else(contested)
+    }
+
+    async fn round(&self, progress: &mut Progress) -> Result<Round> {
+        let free;
+        (progress.state, free) = self.read_state().await?;
+        let entries = entries::wanted(self).into_iter().map(|(engine, name)| Entry::read(self, engine, name));
+        let mut entries = try_join_all(entries).await?;
+        let shown = entries.iter().filter_map(Entry::version).max();
+        let is_full = self.options.full && progress.report.mode != Mode::Full;
+        let round = match Aim::find(self, &progress.state, &entries, is_full).await {
+            Ok(aim) => self.carry_out(aim, free, &mut entries, progress).await,
+            Err(error) => Err(error),
+        };
+        if let Some(error) = round.as_ref().err().filter(|error| !error.is_retryable() && !self.options.dry_run) {
+            for name in self.names() {
+                // The run's own error says more than a failure to record it would.
+                let _ = entries::mark_stale(self, &name, shown, &error.to_string()).await;
+            }
+        }
+        round
+    }
+
+    /// The state, once the lease is free, and the version over which to take the lease.
+    async fn read_state(&self) -> Result<(State, Option<Version>)> {
+        let SyncJob { location, manifests, .. } = self.job;
+        let free =
+            Lease::<State>::read_when_free(self.services, &self.folders.state).await.map_err(|error| {
+                match error.kind() {
+                    Kind::BadData => error.with_hint("delete that file, and the next run makes it again"),
+                    _ => error,
+                }
+            })?;
+        let (state, version) = free.map(|free| (free.value, free.version)).unzip();
+        let table = location.to_string();
+        match state {
+            Some(state) if state.table == table => return Ok((state, version)),
+            // In the table's own folder, another's state was copied there along with the table.
+            Some(other)
+                if manifests.relative_to(location).is_none()
+                    && delta::exists(self.store(), &Location::parse(&other.table)?).await? =>
+            {
+                return Err(Error::config(format!("{location}: {manifests} holds the manifests of {}", other.table))
+                    .with_hint("give each table a folder of its own for its manifests"));
+            }
+            _ => {}
+        }
+        Ok((State { table, ..State::default() }, version))
+    }
+
+    async fn carry_out(
+        &self,
+        aim: Aim,
+        free: Option<Version>,
+        entries: &mut [Entry<'_>],
+        progress: &mut Progress,
+    ) -> Result<Round> {
+        let (Aim { head, layout, way }, Progress { report, state }) = (aim, progress);
+        let named = |error| head.named(error);
+        report.version = head.version();
+        let Some(way) = way else {
+            count(report, state.published.iter().flat_map(|published| published.shards.clone()));
+            return Ok(Round::NothingToWrite);
+        };
+        report.warnings =
+            [layout.renamed.clone(), if self.job.spectrum { layout.beyond_spectrum() } else { Vec::new() }].concat();
+        if self.options.dry_run {
+            note(report, &way.into_plan(self, &layout).await?);
+            return Ok(Round::NothingToWrite);
+        }
+
+        // The log was read after the state, so while the state is unchanged no rival has published a later version.
+        let begun = State { unfinished: true, ..state.clone().changed(self.now()) };
+        let taken = Lease::take(self.services, &self.folders.state, begun.clone(), free).await.map_err(named)?;
+        let Some(mut lease) = taken else { return Ok(Round::LostToRival) };
+        let (plan, left) = match lease.keep(self.prepare(way, &head, &layout, report)).await {
+            Ok(prepared) => prepared,
+            Err(error) => {
+                *state = State { unfinished: state.unfinished, ..begun };
+                // If this fails too, the lease expires.
+                let _ = lease.release(state.clone()).await;
+                return Err(error);
+            }
+        };
+
+        // After a failure from here on a request may still land, so the lease is left to expire.
+        *state = begun;
+        lease.keep(plan.save(&self.index(), &layout)).await.map_err(named)?;
+        if left > 0 {
+            lease.release(state.clone()).await.map_err(named)?;
+            return Err(named(out_of_time(format!("with {left} of its files yet to check or copy"))));
+        }
+        let switch = Switch { run: self, head: &head, layout: &layout, plan: &plan };
+        report.manifests_written += lease.keep(self.switch(switch, entries, state)).await.map_err(named)?;
+        note(report, &plan);
+        let published = Published {
+            mark: head.mark.clone(),
+            settings: self.settings(),
+            names: self.names(),
+            shards: plan.counts(),
+        };
+        *state = State { published: Some(published), unfinished: false, ..state.clone().changed(self.now()) };
+        lease.release(state.clone()).await.map_err(named).map(|()| Round::Published)
+    }
+
+    /// Writes what no query sees yet. Gives the plan, and the number of files that there was no time for.
+    async fn prepare(&self, way: Way, head: &Head, layout: &Layout, report: &mut Synced) -> Result<(Plan, u64)> {
+        let mut plan = way.into_plan(self, layout).await?;
+        let copies = copies::serve(self, layout, &mut plan.partitions).await.map_err(|error| head.named(error))?;
+        report.copies_made += copies.made;
+        if copies.left == 0 && self.job.spectrum {
+            report.manifests_written +=
+                write_spectrum_manifests(self, &mut plan).await.map_err(|error| head.named(error))?;
+        }
+        Ok((plan, copies.left))
+    }
+
+    async fn switch(&self, switch: Switch<'_>, entries: &mut [Entry<'_>], state: &State) -> Result<u64> {
+        let names = self.names();
+        for earlier in
+            state.published.iter().flat_map(|published| &published.names).filter(|name| !names.contains(name))
+        {
+            entries::mark_stale(self, earlier, None, "the table is no longer published under this name").await?;
+        }
+        Ok(try_join_all(entries.iter_mut().map(|entry| switch.table(entry))).await?.into_iter().sum())
+    }
+}
+
+fn count(report: &mut Synced, shards: impl IntoIterator<Item = Counts>) {
+    let counts = Counts::total(shards);
+    (report.files, report.partitions) = (counts.files, counts.partitions);
+}
+
+fn note(report: &mut Synced, plan: &Plan) {
+    count(report, plan.counts());
+    report.partitions_checked += plan.size() as u64;
+    report.mode = report.mode.max(if matches!(plan.scope, Scope::Full) { Mode::Full } else { Mode::Incremental });
+}
