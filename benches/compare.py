@@ -52,8 +52,11 @@ def measure(command: list[str | Path], folder: str, env: dict[str, str] | None =
     seconds = time.perf_counter() - start
     if status:
         raise RuntimeError(f"{command} failed")
-    size = sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
-    return Run(seconds, usage.ru_maxrss * 1024 / 1e6, size), json.loads(output)
+    return Run(seconds, usage.ru_maxrss * 1024 / 1e6), json.loads(output)
+
+
+def size_of(folder: str) -> int:
+    return sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
 
 
 def run_ours(source: Path | str, records: int, to: str = "t", env: dict[str, str] | None = None) -> Run:
@@ -61,6 +64,7 @@ def run_ours(source: Path | str, records: int, to: str = "t", env: dict[str, str
         run, report = measure(
             [LAKEREFLEX, "convert", source, "--to", to, "--table", Path(to).name, "--json"], folder, env
         )
+        run.size = size_of(folder)
     if (report["records"], report["rejected"]) != (records, 0):
         raise RuntimeError(f"{source} has {records} records, but the report is {report}")
     return run
@@ -69,7 +73,7 @@ def run_ours(source: Path | str, records: int, to: str = "t", env: dict[str, str
 def run_peer(peer: str, source: Path) -> Run | None:
     with tempfile.TemporaryDirectory() as folder:
         run, report = measure([sys.executable, ROOT / "benches" / "peers.py", peer, source, "out.parquet"], folder)
-    return Run(report["seconds"], run.peak_mb, run.size) if "seconds" in report else None
+        return Run(report["seconds"], run.peak_mb, size_of(folder)) if "seconds" in report else None
 
 
 def median(runs: list[Run]) -> Run:

@@ -123,7 +123,7 @@ class Lambda(Server):
 
 
 class Trino(Server):
-    """Catalogs `hive` (plain and symlink tables) and `iceberg`, both backed by Glue."""
+    """Catalogs `hive` (plain and symlink tables), `delta` and `iceberg`, all backed by Glue."""
 
     def __init__(self, aws: Aws, home: str) -> None:
         self.aws, self.home, self.port = aws, Path(home), free_port()
@@ -158,6 +158,7 @@ class Trino(Server):
                 "hive.table-statistics-enabled": "false",
                 **common,
             },
+            "catalog/delta": {"connector.name": "delta_lake", "hive.metastore": "glue", **common},
             "catalog/iceberg": {"connector.name": "iceberg", "iceberg.catalog.type": "glue", **common},
             "config": {
                 "coordinator": "true",
@@ -171,7 +172,7 @@ class Trino(Server):
         }
         for name, properties in files.items():
             (etc / f"{name}.properties").write_text("".join(f"{k}={v}\n" for k, v in properties.items()))
-        for plugin in ("hive", "iceberg"):
+        for plugin in ("hive", "delta-lake", "iceberg"):
             (etc / "plugin" / plugin).symlink_to(self.home / "plugin" / plugin)
         command = [
             "java",

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use delta_kernel::engine::arrow_conversion::TryFromArrow;
 use delta_kernel::engine::arrow_expression::ArrowEvaluationHandler;
 use delta_kernel::engine::arrow_utils as kernel_arrow;
+use delta_kernel::history_manager::error::LogHistoryError;
 use delta_kernel::schema::{SchemaRef, StructType};
 use delta_kernel::{
     DeltaResult, DeltaResultIterator, DeltaResultIteratorStatic, EngineData, Error as KernelError, EvaluationHandler,
@@ -58,6 +59,9 @@ pub fn kernel_error(root: &Location, error: KernelError) -> Error {
             Err(other) => other.to_string(),
         },
         KernelError::MaxCatalogVersion(_) => return head::catalog_managed(),
+        KernelError::LogHistory(error) if matches!(*error, LogHistoryError::TimestampOutOfRange { .. }) => {
+            return Error::config(error);
+        }
         KernelError::MissingVersion(version) => format!("its log lacks version {version}"),
         KernelError::FileNotFound(file) => format!("{file} is missing"),
         KernelError::Generic(text) | KernelError::Unsupported(text) => text,

@@ -6,8 +6,8 @@ use lakereflex_core::{Location, Result};
 pub const LOG_FOLDER: &str = "_delta_log/";
 const DIGITS: usize = 20;
 
-/// A log file's name and the version of its content. If either is gone, the log is not the one that was read.
-pub type Anchor = (String, Version);
+/// A log file's name, version and second of writing. If they no longer hold, the log is not the one that was read.
+pub type Anchor = (String, Version, u64);
 
 pub fn padded(version: u64) -> String {
     format!("{version:0DIGITS$}")
@@ -39,7 +39,7 @@ pub fn table_of_commit(file: &Location) -> Option<Location> {
 /// The commit of a version, which sorts after its checkpoints, or else one of those.
 pub fn anchor(listing: &[Entry], version: u64) -> Option<Anchor> {
     let file = listing.iter().rfind(|file| version_of(file) == Some(version))?;
-    Some((file.location.name().to_owned(), file.version.clone()))
+    Some((file.location.name().to_owned(), file.version.clone(), file.modified.as_secs()))
 }
 
 /// The numbered files whose names sort after `after`. It stops short of `_sidecars/` and the like.

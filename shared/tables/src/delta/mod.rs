@@ -13,13 +13,14 @@ mod vector;
 
 use std::sync::Arc;
 
+use arrow::temporal_conversions::timestamp_ms_to_datetime;
 pub use changes::{Changes, since};
 use delta_kernel::history_manager::{HistoryCommitType, latest_version_as_of};
 use delta_kernel::snapshot::{Snapshot, SnapshotRef};
 use engine::{Engine, ROOT};
 pub use head::{Head, Mark};
 use lakereflex_core::store::Store;
-use lakereflex_core::{Error, Location, Result, blocking};
+use lakereflex_core::{Error, Kind, Location, Result, blocking};
 use live::Live;
 pub use log::{LOG_FOLDER, exists, has_commits_after, table_of_commit};
 pub use vector::DeletionVector;
@@ -123,6 +124,10 @@ fn explained(error: Error, engine: &Engine, at: At) -> Error {
         }
         (Some((oldest, _)), At::Version(version)) if version < oldest => {
             head::named(root, version, Error::config(format!("its log now starts at version {oldest}")))
+        }
+        (Some(_), At::Time(time)) if error.kind() == Kind::Config => {
+            let time = timestamp_ms_to_datetime(time).unwrap_or_default();
+            Error::config(format!("{root} has no version that can be read as of {time} UTC"))
         }
         (_, At::Version(version)) => head::named(root, version, error),
         (Some((_, newest)), _) => head::named(root, newest, error),
