@@ -1,11 +1,12 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
-Description: lakereflex turns JSON that lands in S3 into Parquet tables in Glue.
+Description: lakereflex turns JSON and Delta tables in S3 into tables in Glue.
 
 Parameters:
   SourceBucket:
     Type: String
-    Description: The bucket that JSON lands in. An existing one must send its events to EventBridge.
+    Default: ""
+    Description: The bucket that JSON lands in. An existing one must send its events to EventBridge. Empty converts nothing.
   SourcePrefix:
     Type: String
     Default: ""
@@ -18,12 +19,30 @@ Parameters:
     Description: Whether to make the source bucket, which then triggers the function directly.
   LakeBucket:
     Type: String
-    Description: The existing bucket that holds the tables. It may be the source bucket.
+    Default: ""
+    Description: The existing bucket that holds the converted tables. It may be the source bucket.
   LakePrefix:
     Type: String
     Default: ""
     AllowedPattern: ^([^/].*/)?$
     Description: The folder above all of the config's targets, such as lake/. Empty is the whole bucket.
+  SyncBucket:
+    Type: String
+    Default: ""
+    Description: The existing bucket that holds the Delta tables. It must send its events to EventBridge. Empty publishes none.
+  SyncPrefix:
+    Type: String
+    Default: ""
+    AllowedPattern: ^([^/*][^*]*/)?$
+    Description: The folder above all of the config's [[sync]] locations and their manifests. Empty is the whole bucket.
+  SyncSchedule:
+    Type: String
+    Default: rate(1 hour)
+    Description: When to publish the tables that wait for the schedule, catch up on the others, and delete old copies.
+  SyncReadFrom:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: ARNs for the config's read_from folders outside SyncPrefix, such as arn:aws:s3:::other/shared/*.
   ConfigBucket:
     Type: String
     Description: The bucket that holds the config.
@@ -34,7 +53,7 @@ Parameters:
     Type: String
     Default: lake
     AllowedPattern: ^[a-z0-9_]+$
-    Description: The Glue database that the config names. The function creates it if it is missing.
+    Description: The Glue database that the config names. The functions create it if it is missing.
   Architecture:
     Type: String
     Default: arm64
@@ -50,16 +69,59 @@ Parameters:
     Default: 20
     MinValue: 2
     MaxValue: 1000
-    Description: How many functions the queue may run at once.
+    Description: How many functions each queue may run at once.
+
+Rules:
+  ConvertingNeedsALake:
+    RuleCondition: !Not [!Equals [!Ref SourceBucket, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref LakeBucket, ""]]
+        AssertDescription: SourceBucket needs a LakeBucket.
+  SomethingToDo:
+    Assertions:
+      - Assert: !Or [!Not [!Equals [!Ref SourceBucket, ""]], !Not [!Equals [!Ref SyncBucket, ""]]]
+        AssertDescription: Give SourceBucket, SyncBucket or both.
 
 Conditions:
-  MakesBucket: !Equals [!Ref CreateSourceBucket, "true"]
-  UsesQueue: !Not [!Condition MakesBucket]
+  Converts: !And [!Not [!Equals [!Ref SourceBucket, ""]], !Not [!Equals [!Ref LakeBucket, ""]]]
+  MakesBucket: !And [!Condition Converts, !Equals [!Ref CreateSourceBucket, "true"]]
+  UsesQueue: !And [!Condition Converts, !Equals [!Ref CreateSourceBucket, "false"]]
+  Syncs: !Not [!Equals [!Ref SyncBucket, ""]]
+  ReadsElsewhere: !Not [!Equals [!Join ["", !Ref SyncReadFrom], ""]]
   HasSourcePrefix: !Not [!Equals [!Ref SourcePrefix, ""]]
 
 Resources:
+  CatalogPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          # A batch call may be checked under its own name or its single form's, so both are granted.
+          - Sid: KeepCatalog
+            Effect: Allow
+            Action:
+              - glue:CreateDatabase
+              - glue:GetTable
+              - glue:CreateTable
+              - glue:UpdateTable
+              - glue:GetPartitions
+              - glue:GetPartition
+              - glue:BatchGetPartition
+              - glue:CreatePartition
+              - glue:BatchCreatePartition
+              - glue:UpdatePartition
+              - glue:BatchUpdatePartition
+              - glue:DeletePartition
+              - glue:BatchDeletePartition
+            Resource:
+              - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
+              - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${Database}
+              - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Database}/*
+
   ConvertFunction:
     Type: AWS::Serverless::Function
+    Condition: Converts
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties:
@@ -87,6 +149,7 @@ Resources:
 
   ConvertLogs:
     Type: AWS::Logs::LogGroup
+    Condition: Converts
     DeletionPolicy: Delete
     UpdateReplacePolicy: Delete
     Properties:
@@ -94,6 +157,7 @@ Resources:
 
   ConvertRole:
     Type: AWS::IAM::Role
+    Condition: Converts
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -101,6 +165,7 @@ Resources:
           - Effect: Allow
             Principal: { Service: lambda.amazonaws.com }
             Action: sts:AssumeRole
+      ManagedPolicyArns: [!Ref CatalogPolicy]
       Policies:
         - PolicyName: convert
           PolicyDocument:
@@ -124,27 +189,6 @@ Resources:
                 Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
                 Resource: !Sub arn:${AWS::Partition}:s3:::${LakeBucket}/${LakePrefix}*
-              # A batch call may be checked under its own name or its single form's, so both are granted.
-              - Sid: KeepCatalog
-                Effect: Allow
-                Action:
-                  - glue:CreateDatabase
-                  - glue:GetTable
-                  - glue:CreateTable
-                  - glue:UpdateTable
-                  - glue:GetPartitions
-                  - glue:GetPartition
-                  - glue:BatchGetPartition
-                  - glue:CreatePartition
-                  - glue:BatchCreatePartition
-                  - glue:UpdatePartition
-                  - glue:BatchUpdatePartition
-                  - glue:DeletePartition
-                  - glue:BatchDeletePartition
-                Resource:
-                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
-                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${Database}
-                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Database}/*
               - Sid: WriteLogs
                 Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
@@ -163,6 +207,7 @@ Resources:
 
   ConvertDeadLetters:
     Type: AWS::SQS::Queue
+    Condition: Converts
     DeletionPolicy: Delete
     UpdateReplacePolicy: Delete
     Properties:
@@ -261,9 +306,180 @@ Resources:
       SourceAccount: !Ref AWS::AccountId
       SourceArn: !Sub arn:${AWS::Partition}:s3:::${SourceBucket}
 
+  ManifestsFunction:
+    Type: AWS::Serverless::Function
+    Condition: Syncs
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties:
+        Binary: lakereflex-manifests
+    Properties:
+      CodeUri: ./
+      Handler: bootstrap
+      Runtime: provided.al2023
+      Architectures: [!Ref Architecture]
+      MemorySize: !Ref MemorySize
+      Timeout: 900
+      # A clean copy waits here until it is whole.
+      EphemeralStorage:
+        Size: 10240
+      Role: !GetAtt ManifestsRole.Arn
+      LoggingConfig:
+        LogGroup: !Ref ManifestsLogs
+      # Takes the scheduled events that failed three times.
+      DeadLetterQueue:
+        Type: SQS
+        TargetArn: !GetAtt ManifestsDeadLetters.Arn
+      Environment:
+        Variables:
+          LAKEREFLEX_CONFIG: !Sub s3://${ConfigBucket}/${ConfigKey}
+      Events:
+        Schedule:
+          Type: Schedule
+          Properties:
+            Schedule: !Ref SyncSchedule
+
+  ManifestsLogs:
+    Type: AWS::Logs::LogGroup
+    Condition: Syncs
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      RetentionInDays: 30
+
+  ManifestsRole:
+    Type: AWS::IAM::Role
+    Condition: Syncs
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: lambda.amazonaws.com }
+            Action: sts:AssumeRole
+      ManagedPolicyArns: [!Ref CatalogPolicy]
+      Policies:
+        - PolicyName: manifests
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: ReadTablesAndConfig
+                Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - !Sub arn:${AWS::Partition}:s3:::${SyncBucket}/${SyncPrefix}*
+                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}/${ConfigKey}
+              - !If
+                - ReadsElsewhere
+                - Sid: ReadFilesOutsideTables
+                  Effect: Allow
+                  Action: s3:GetObject
+                  Resource: !Ref SyncReadFrom
+                - !Ref AWS::NoValue
+              - Sid: ListLogs
+                Effect: Allow
+                Action: s3:ListBucket
+                Resource:
+                  - !Sub arn:${AWS::Partition}:s3:::${SyncBucket}
+                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}
+              # Only our own folders: the function cannot change a table's log or data.
+              - Sid: KeepManifestsAndCopies
+                Effect: Allow
+                Action: [s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:s3:::${SyncBucket}/${SyncPrefix}*_lakereflex/sync/*
+                  - !Sub arn:${AWS::Partition}:s3:::${SyncBucket}/${SyncPrefix}*_symlink_format_manifest/*
+              - Sid: WriteLogs
+                Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt ManifestsLogs.Arn
+              - Sid: SendDeadLetters
+                Effect: Allow
+                Action: sqs:SendMessage
+                Resource: !GetAtt ManifestsDeadLetters.Arn
+              - Sid: TakeEvents
+                Effect: Allow
+                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                Resource: !GetAtt ManifestsQueue.Arn
+
+  ManifestsDeadLetters:
+    Type: AWS::SQS::Queue
+    Condition: Syncs
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+
+  ManifestsQueue:
+    Type: AWS::SQS::Queue
+    Condition: Syncs
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      # Six times the function's timeout, as Lambda's guide asks.
+      VisibilityTimeout: 5400
+      MessageRetentionPeriod: 345600
+      SqsManagedSseEnabled: true
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt ManifestsDeadLetters.Arn
+        maxReceiveCount: 5
+
+  ManifestsRule:
+    Type: AWS::Events::Rule
+    Condition: Syncs
+    Properties:
+      EventPattern:
+        source: [aws.s3]
+        detail-type: [Object Created]
+        detail:
+          bucket:
+            name: [!Ref SyncBucket]
+          object:
+            key:
+              - wildcard: !Sub ${SyncPrefix}*_delta_log/*.json
+      Targets:
+        - Id: manifests
+          Arn: !GetAtt ManifestsQueue.Arn
+
+  ManifestsQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Condition: Syncs
+    Properties:
+      Queues: [!Ref ManifestsQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: events.amazonaws.com }
+            Action: sqs:SendMessage
+            Resource: !GetAtt ManifestsQueue.Arn
+            Condition:
+              ArnEquals: { "aws:SourceArn": !GetAtt ManifestsRule.Arn }
+
+  ManifestsQueueSource:
+    Type: AWS::Lambda::EventSourceMapping
+    Condition: Syncs
+    Properties:
+      FunctionName: !Ref ManifestsFunction
+      EventSourceArn: !GetAtt ManifestsQueue.Arn
+      BatchSize: 10
+      FunctionResponseTypes: [ReportBatchItemFailures]
+      ScalingConfig:
+        MaximumConcurrency: !Ref MaximumConcurrency
+
 Outputs:
   ConvertFunction:
+    Condition: Converts
     Value: !Ref ConvertFunction
   DeadLetterQueue:
+    Condition: Converts
     Description: Events whose objects could not be converted. The function's log has the cause.
     Value: !Ref ConvertDeadLetters
+  ManifestsFunction:
+    Condition: Syncs
+    Value: !Ref ManifestsFunction
+  ManifestsDeadLetterQueue:
+    Condition: Syncs
+    Description: Events whose tables could not be published. The function's log has the cause.
+    Value: !Ref ManifestsDeadLetters

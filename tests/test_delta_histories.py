@@ -1,4 +1,4 @@
-"""Seeded histories written by the `deltalake` package. `HISTORIES=200` runs more of them."""
+"""Seeded histories written by the `deltalake` package."""
 
 import datetime
 import os
@@ -91,7 +91,7 @@ def manifests(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.glob("_symlink_format_manifest/**/manifest")}
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", 8))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LAKEREFLEX_SEEDS", 8))))
 def test_incremental_equals_full_equals_deltalake(cli, seed):
     rng, root, modes = random.Random(seed), cli.folder / "t", set()
     history = History(rng, root)

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use aws_sdk_glue::error::ProvideErrorMetadata;
 use aws_sdk_glue::{Client, types as glue};
-use lakereflex_core::catalog::{Catalog, Partition, Rest, Table, TableName};
+use lakereflex_core::catalog::{Catalog, Partition, Table, TableName};
 use lakereflex_core::state::Stored;
 use lakereflex_core::store::Version;
 use lakereflex_core::{Error, Kind, Result};
@@ -134,8 +134,7 @@ impl Catalog for GlueCatalog {
         while let Some(page) =
             pages.try_next().await.map_err(|failure| describe(failure, format!("list partitions of {name}")))?
         {
-            let bare = |listed| Partition { rest: Rest::default(), ..shapes::partition(listed) };
-            found.extend(page.partitions.into_iter().flatten().map(bare));
+            found.extend(page.partitions.into_iter().flatten().map(shapes::partition).map(Partition::outline));
         }
         Ok(found)
     }

@@ -77,7 +77,7 @@ impl Catalog for EmbeddedCatalog {
         let (mut files, mut found) = (self.store.list(&folder), Vec::new());
         while let Some(file) = files.try_next().await? {
             if file.location.key().ends_with(".json") {
-                found.extend(self.partition(&file.location).await?.map(|stored| stored.value));
+                found.extend(self.partition(&file.location).await?.map(|stored| stored.value.outline()));
             }
         }
         Ok(found)

@@ -116,6 +116,14 @@ pub struct Partition {
     pub rest: Rest,
 }
 
+impl Partition {
+    /// Small enough to hold for every partition of a table.
+    pub fn outline(self) -> Self {
+        let storage = Storage { location: self.storage.location, ..Storage::default() };
+        Self { storage, rest: Rest::default(), ..self }
+    }
+}
+
 /// An update takes an entry that `table` or `partitions` gave, with its changes. Lists may have any length.
 #[async_trait]
 pub trait Catalog: Send + Sync {
@@ -130,7 +138,7 @@ pub trait Catalog: Send + Sync {
     /// Those of the wanted partitions that exist, in any order.
     async fn partitions(&self, name: &TableName, wanted: &[Vec<String>]) -> Result<Vec<Partition>>;
 
-    /// Their columns may be left out.
+    /// Only their values, locations and parameters.
     async fn all_partitions(&self, name: &TableName) -> Result<Vec<Partition>>;
 
     /// Gives the values of those that were already there, which stay as they are.

@@ -69,6 +69,9 @@ fn put_if(path: &Path, body: &[u8], when: &Condition) -> io::Result<Option<Versi
     temporary.write_all(body)?;
     // The kernel's own stamp is too coarse to tell two quick writes apart.
     temporary.as_file().set_modified(SystemTime::now())?;
+    if matches!(when, Condition::Always) {
+        return Ok(Some(version_of(&temporary.persist(path)?.metadata()?)));
+    }
     let folder = File::open(folder_of(path))?;
     folder.lock()?;
     let present = if_found(fs::metadata(path))?.map(|file| version_of(&file));

@@ -23,6 +23,7 @@ pub struct Version(pub String);
 pub enum Condition {
     Absent,
     Matches(Version),
+    /// For objects that are never written conditionally.
     Always,
 }
 
