@@ -37,7 +37,7 @@ Parameters:
     Description: The folder above all of the config's [[sync]] locations and their manifests. Empty is the whole bucket.
   SyncSchedule:
     Type: String
-    Default: rate(1 hour)
+    Default: cron(0 * * * ? *)
     Description: When to publish the tables that wait for the schedule, catch up on the others, and delete old copies.
   SyncReadFrom:
     Type: CommaDelimitedList
@@ -103,6 +103,7 @@ Resources:
             Action:
               - glue:CreateDatabase
               - glue:GetTable
+              - glue:GetTables
               - glue:CreateTable
               - glue:UpdateTable
               - glue:GetPartitions

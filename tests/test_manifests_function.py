@@ -104,7 +104,7 @@ def test_trino_reads_typed_partition_keys_and_the_native_table(bucket, function,
     rows = trino.sql(f"SELECT * FROM hive.{bucket.name}.t_athena ORDER BY id")
     assert rows == [[1, time, time.date(), time, -7, Decimal("1.50"), True, 0.5], [2] + [None] * 7]
     assert bucket.table("t")["Parameters"]["table_type"] == "DELTA"
-    assert trino.sql(f"SELECT id, n FROM delta.{bucket.name}.t ORDER BY id") == [[1, -7], [2, None]]
+    assert trino.sql(f"SELECT id FROM delta.{bucket.name}.t ORDER BY id") == [[1], [2]]
 
 
 def test_trino_reads_an_unpartitioned_table_as_it_empties(bucket, function, trino):

@@ -370,3 +370,76 @@ def test_a_table_that_was_moved_with_our_files_is_published_from_its_new_place(c
     sync(cli, table="old/t")
     (cli.folder / "old/t").rename(cli.folder / "t")
     assert sync(cli)["copies_made"] == 0 and ids(cli) == [2, 3]
+
+
+def test_earlier_names_follow_the_manifests_until_they_are_dropped(cli):
+    log = on_disk(cli).create(ID, P, keys=["p"])
+    first = log.add("f", {"id": [1]}, {"p": "a"})
+    log.commit(first)
+    sync(cli)
+    sync(cli, "--table", "u")
+    log.commit(remove(first), log.add("g", {"id": [2]}, {"p": "b"}))
+    assert sync(cli, "--table", "u", "--grace-minutes", "0")["mode"] == "incremental" and ids(cli) == ids(cli, "u") == [
+        2
+    ]
+    for engine in ("spectrum", "athena"):
+        shutil.rmtree(cli.folder / f".lakereflex/catalog/lake/u_{engine}")
+    assert sync(cli)["names"] == ["lake.t_spectrum", "lake.t_athena"]
+
+
+def test_a_table_made_anew_with_the_same_file_names_gets_new_copies(cli):
+    for rows in ([1, 2, 3], [7, 8, 9]):
+        log = on_disk(cli).create(ID)
+        log.commit(log.without(log.add("f", {"id": rows}), [0], inline=True))
+        sync(cli)
+        assert ids(cli) == rows[1:]
+
+
+def test_a_table_that_is_gone_from_a_folder_is_stale(cli):
+    for path in ("lake/a", "lake/b"):
+        on_disk(cli, path).create(ID)
+    cli("sync", "lake")
+    shutil.rmtree(cli.folder / "lake/b")
+    assert "no Delta table at" in cli("sync", "lake", status=1).stderr
+    assert OnDisk(cli, "athena", "b").state("stale") and not both(OnDisk, cli, "a").state("stale")
+
+
+def test_of_two_tables_with_one_name_one_gets_both_engines(cli):
+    for path in ("lake/eu/o", "lake/eu_o"):
+        on_disk(cli, path).create(ID)
+    assert len(cli.report("sync", "lake", status=1)["tables"]) == 1
+    assert OnDisk(cli, "athena", "eu_o").state("source") == OnDisk(cli, "spectrum", "eu_o").state("source")
+
+
+def test_damage_to_our_own_files_is_mended_or_shown(cli):
+    log = on_disk(cli).create(ID)
+    log.commit(log.without(log.add("f", {"id": [1, 2]}), [0]))
+    sync(cli)
+    copies(cli)[0].write_bytes(b"PAR1")
+    cli.write("t/_lakereflex/sync/unlisted.json", "{")
+    assert sync(cli, "--full", "--grace-minutes", "0")["copies_made"] == 1 and ids(cli) == [2]
+    cli.write("t/_lakereflex/sync/state.json", "{")
+    assert "delete that file" in cli("sync", "t", status=1).stderr and both(OnDisk, cli).state("stale")
+
+
+def test_a_slip_in_an_omitted_column_publishes_nothing(cli):
+    on_disk(cli).create(ID, field("email", "string"))
+    for command in ("sync", "cat"):
+        assert "`emial`" in cli(command, "t", "--omit-column", "emial", status=2).stderr
+    assert "would show" in cli("sync", "t", "--omit-column", "email", "--native", status=2).stderr
+    assert not (cli.folder / ".lakereflex").exists()
+    sync(cli, "--omit-column", "Email")
+    assert both(OnDisk, cli).storage["columns"] == [("id", "bigint")]
+
+
+def test_partition_keys_and_struct_fields_get_names_that_trino_can_use(cli):
+    on_disk(cli).create(field("s", struct_of(field("İl", "long"))), field("Order Date", "date"), keys=["Order Date"])
+    sync(cli)
+    table = both(OnDisk, cli)
+    assert (table.storage["columns"], table.keys) == ([("s", "struct<il:bigint>")], [("order_date", "date")])
+
+
+def test_cat_refuses_a_time_that_no_calendar_has(cli):
+    log = on_disk(cli).create(field("t", "timestamp"))
+    log.commit(log.add("f", {"t": pa.array([2**63 - 1], pa.timestamp("us", "UTC"))}))
+    assert "`t` has a time" in cli("cat", "t", status=1).stderr

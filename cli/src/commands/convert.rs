@@ -42,7 +42,7 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
         compression: args.compression,
         max_tables: args.max_tables,
     };
-    let target = Target::new(settings, &sources, Path::new("."))?;
+    let target = Target::new(settings, &sources, args.sources.text()?, Path::new("."))?;
     if let Some(inside) = sources.iter().find(|source| target.holds(&source.root)) {
         return Err(Error::config(format!("the source {} lies in the table's folder {}", inside.root, target.root))
             .with_hint("give the table a folder of its own"));

@@ -9,7 +9,7 @@ pub mod sync;
 
 use std::path::Path;
 
-use lakereflex_core::config::Source;
+use lakereflex_core::config::{Source, TextSettings};
 use lakereflex_core::{Error, Result};
 use lakereflex_tables::delta::At;
 
@@ -24,9 +24,28 @@ pub struct SourceArgs {
     /// Leave out the objects that match, as in '*.tmp' or 'old/'
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
+    #[command(flatten)]
+    dialect: DialectArgs,
+    /// The encoding of text that is not UTF-8, as in windows-1252
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct DialectArgs {
+    /// What sets the cells of delimited text apart: one character, or `tab` [default: found in each file]
+    #[arg(long, value_name = "CHAR")]
+    delimiter: Option<String>,
+    /// Whether delimited text has a header [default: found in each file]
+    #[arg(long, value_name = "true|false", hide_possible_values = true)]
+    header: Option<bool>,
 }
 
 impl SourceArgs {
+    fn text(&self) -> Result<TextSettings> {
+        TextSettings::new(self.dialect.delimiter.as_deref(), self.dialect.header, self.encoding.as_deref())
+    }
+
     fn parse(&self) -> Result<Vec<Source>> {
         let source = |text: &String| {
             let source = Source::new(text, &self.exclude, Path::new("."))?;

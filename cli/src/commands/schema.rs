@@ -14,7 +14,8 @@ pub struct Args {
 
 pub async fn execute(args: Args, context: &Context) -> Result<Status> {
     let converter = context.converter();
-    let (observed, report) = progress::shown(&converter.progress, converter.observe(&args.sources.parse()?)).await?;
+    let (observed, report) =
+        progress::shown(&converter.progress, converter.observe(&args.sources.parse()?, args.sources.text()?)).await?;
     summary::convert::failures(&report.failures);
     let (records, rejected) = (report.counts.records, report.counts.rejected);
     if context.json {

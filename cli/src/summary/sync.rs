@@ -30,7 +30,16 @@ pub fn warnings(report: &Report) {
 }
 
 pub fn lines(report: &Report, context: &Context) -> Vec<String> {
-    report.tables.iter().flat_map(|table| table_lines(table, context)).collect()
+    let skipped = format!(
+        "skipped {} as no commit of a [[sync]] table, or one that waits for the schedule",
+        count(report.skipped, "object")
+    );
+    report
+        .tables
+        .iter()
+        .flat_map(|table| table_lines(table, context))
+        .chain((report.skipped > 0).then_some(skipped))
+        .collect()
 }
 
 fn table_lines(table: &Synced, context: &Context) -> Vec<String> {

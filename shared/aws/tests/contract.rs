@@ -98,7 +98,12 @@ async fn store_contract(store: &dyn Store, root: Location) {
 async fn catalog_contract(catalog: &dyn Catalog) {
     let name = TableName { database: "contract".into(), table: "t".into() };
     let column = |name: &str| Column { name: name.into(), hive_type: "string".into(), comment: Some("why".into()) };
-    let storage = |columns| Storage { location: "s3://contract/t/".into(), columns, format: Format::parquet() };
+    let storage = |columns| Storage {
+        location: "s3://contract/t/".into(),
+        columns,
+        format: Format::parquet(),
+        parameters: [("s".into(), "t".into())].into(),
+    };
     let narrow = Table {
         storage: storage(vec![column("a")]),
         partition_keys: vec![column("p"), column("q")],
@@ -107,7 +112,7 @@ async fn catalog_contract(catalog: &dyn Catalog) {
     };
     let wide = Table { storage: storage(vec![column("a"), column("b")]), ..narrow.clone() };
 
-    assert!(catalog.table(&name).await.unwrap().is_none());
+    assert!(catalog.table(&name).await.unwrap().is_none() && catalog.tables("contract").await.unwrap().is_empty());
     assert!(catalog.create_table(&name, &narrow).await.unwrap());
     assert!(!catalog.create_table(&name, &wide).await.unwrap());
     let first = catalog.table(&name).await.unwrap().unwrap();
@@ -144,6 +149,16 @@ async fn catalog_contract(catalog: &dyn Catalog) {
     let left: Vec<_> =
         catalog.all_partitions(&name).await.unwrap().into_iter().map(|partition| partition.values).collect();
     assert_eq!(left, values[..1]);
+
+    let tables = catalog.tables("contract").await.unwrap();
+    assert_eq!(
+        tables.into_iter().map(|(name, table)| (name, table.value)).collect::<Vec<_>>(),
+        [("t".to_owned(), wide)]
+    );
+    for _ in 0..2 {
+        catalog.delete_table(&name).await.unwrap();
+    }
+    assert!(catalog.create_table(&name, &narrow).await.unwrap() && read().await.is_empty());
 }
 
 #[tokio::test]

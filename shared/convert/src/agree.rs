@@ -6,6 +6,7 @@ use lakereflex_core::state::Stored;
 use lakereflex_core::store::Version;
 use lakereflex_core::{Error, Kind, Result};
 use lakereflex_schema::{Maps, Observed};
+use lakereflex_shred::delimited::CellKinds;
 use lakereflex_shred::{Outcome, Staged};
 
 use crate::converter::Input;
@@ -13,7 +14,7 @@ use crate::receipt::Receipt;
 use crate::roster::Roster;
 use crate::staging::{Reading, Stager, too_many_paths};
 use crate::table::Table;
-use crate::{Converter, Ledger, TableReport, partitioning};
+use crate::{Converter, Ledger, TableReport, cell_kinds, partitioning};
 
 /// Small objects wait mostly on the network.
 pub const SOURCES_AT_ONCE: usize = 32;
@@ -68,14 +69,23 @@ pub async fn stage_and_agree<'a>(
 ) -> Result<(Arc<Ledger>, Sources<'a>)> {
     let mut ledger = present_ledger(table, inputs).await?;
     let mut maps = ledger.maps.clone();
+    let mut read_as_text = CellKinds::new();
     'read: for _ in 0..MAX_READINGS {
-        let sources = match stage_all(converter, table, &ledger, &maps, inputs).await {
+        let kinds: Arc<CellKinds> =
+            Arc::new(read_as_text.clone().into_iter().chain(cell_kinds::of_columns(&ledger.columns)).collect());
+        let sources = match stage_all(converter, table, &ledger, (&maps, &kinds), inputs).await {
             Ok(sources) => sources,
             Err(more_maps) => {
                 maps = Arc::new(more_maps);
                 continue;
             }
         };
+        let has_delimited = sources.fresh.iter().any(|source| source.staged.is_delimited);
+        let mixed = cell_kinds::mixed(&sources.observed, &kinds);
+        if has_delimited && !mixed.is_empty() {
+            read_as_text.extend(mixed);
+            continue;
+        }
         if sources.fresh.iter().all(|source| source.staged.records + source.staged.rejected == 0) {
             return Ok((ledger, sources));
         }
@@ -98,7 +108,7 @@ pub async fn stage_and_agree<'a>(
                 return Ok((next, sources));
             }
             let rival = present_ledger(table, inputs).await?;
-            let reads_alike = rival.maps == maps && rival.row_keys() == ledger.row_keys();
+            let reads_alike = !has_delimited && rival.maps == maps && rival.row_keys() == ledger.row_keys();
             let is_same_table = ledger.revision == 0 || rival.is_same_epoch(&ledger);
             ledger = rival;
             if !(reads_alike && is_same_table) {
@@ -117,10 +127,17 @@ async fn stage_all<'a>(
     converter: &Converter,
     table: &Table<'_>,
     ledger: &Ledger,
-    maps: &Arc<Maps>,
+    (maps, kinds): (&Arc<Maps>, &Arc<CellKinds>),
     inputs: &[&'a Input],
 ) -> Result<Sources<'a>, Maps> {
-    let stager = &Stager::new(converter, maps, ledger.row_keys(), Some(table.target.compression), inputs.len());
+    let stager = &Stager::new(
+        converter,
+        maps,
+        (table.target.text, kinds),
+        ledger.row_keys(),
+        Some(table.target.compression),
+        inputs.len(),
+    );
     let read = async |input: &Input| {
         // The receipt comes first: a claim made over it then proves that nobody has published a later reading.
         let receipt = table.receipts().read(&input.location).await?;

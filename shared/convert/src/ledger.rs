@@ -131,6 +131,7 @@ impl Ledger {
                 location: location.to_string(),
                 columns: self.columns.iter().map(column).collect(),
                 format: Format::parquet(),
+                ..Storage::default()
             },
             partition_keys: self.partition_names().map(key).collect(),
             parameters: parameters.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),

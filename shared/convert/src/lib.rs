@@ -1,6 +1,7 @@
 //! The convert job: JSON objects to a Parquet table, each record once.
 mod agree;
 mod cat;
+mod cell_kinds;
 mod converter;
 mod discover;
 mod ledger;

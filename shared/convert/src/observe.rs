@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use lakereflex_core::config::Source;
+use lakereflex_core::config::{Source, TextSettings};
 use lakereflex_core::{Error, Result};
 use lakereflex_schema::{Maps, Observed};
 use lakereflex_shred::Outcome;
@@ -10,7 +10,7 @@ use crate::{Converter, Failure, Report, discover};
 
 impl Converter {
     /// The schema of all records in `sources`, with objects that have ids for keys read as maps. Writes nothing.
-    pub async fn observe(&self, sources: &[Source]) -> Result<(Observed, Report)> {
+    pub async fn observe(&self, sources: &[Source], text: TextSettings) -> Result<(Observed, Report)> {
         let mut objects = Vec::new();
         for source in sources {
             let listed = discover::list(&*self.services.store, source).await?;
@@ -22,7 +22,7 @@ impl Converter {
         self.progress.total.store(objects.iter().map(|object| object.size).sum(), std::sync::atomic::Ordering::Relaxed);
         let mut maps = Arc::new(Maps::default());
         loop {
-            let stager = Stager::new(self, &maps, Vec::new(), None, 1);
+            let stager = Stager::new(self, &maps, (text, &Arc::default()), Vec::new(), None, 1);
             let (mut observed, mut report, mut is_whole) = (Observed::default(), Report::default(), true);
             for object in &objects {
                 match stager.read(&object.location, object.size, None).await {

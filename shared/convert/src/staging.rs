@@ -3,10 +3,11 @@ use std::io::{self, Cursor, Read};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use lakereflex_core::config::Compression;
+use lakereflex_core::config::{Compression, TextSettings};
 use lakereflex_core::store::{Opened, Version};
 use lakereflex_core::{Error, Location, Result, blocking};
 use lakereflex_schema::{MAX_PATHS, Maps, RowKey};
+use lakereflex_shred::delimited::CellKinds;
 use lakereflex_shred::{Outcome, Settings, Spool, stage};
 
 use crate::{Converter, Progress};
@@ -37,6 +38,7 @@ impl<'a> Stager<'a> {
     pub fn new(
         converter: &'a Converter,
         maps: &Arc<Maps>,
+        (text, cell_kinds): (TextSettings, &Arc<CellKinds>),
         row_keys: Vec<RowKey>,
         compression: Option<Compression>,
         sources: usize,
@@ -44,6 +46,8 @@ impl<'a> Stager<'a> {
         let options = &converter.options;
         let settings = Settings {
             maps: maps.clone(),
+            text,
+            cell_kinds: cell_kinds.clone(),
             row_keys,
             compression,
             threads: options.threads,

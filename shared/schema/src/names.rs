@@ -1,7 +1,9 @@
 //! Names that Glue, Athena and Spectrum all take: lower-case letters, digits and `_`.
 use std::collections::HashSet;
 
-/// Spectrum cuts names at 127 bytes; this leaves room for suffixes.
+/// Spectrum cuts longer names.
+const MAX_NAME_BYTES: usize = 127;
+/// Leaves room for suffixes.
 const MAX_STEM: usize = 100;
 
 pub fn safe(text: &str) -> String {
@@ -16,6 +18,25 @@ pub fn safe(text: &str) -> String {
     let mut name = if words.is_empty() { "field".to_owned() } else { words.join("_") };
     name.truncate(MAX_STEM);
     name
+}
+
+#[derive(Clone, Copy)]
+pub enum Role {
+    Column,
+    StructField,
+    PartitionKey,
+}
+
+/// Whether engines take a name as it is, once lower-cased. Hive keeps columns' names in a list and a struct's
+/// in its type, and Trino sends a partition key's to Glue unquoted.
+pub fn is_usable(name: &str, role: Role) -> bool {
+    let fits = |c: char| match role {
+        Role::Column => !c.is_control() && !",:;/`".contains(c),
+        Role::StructField => c.is_alphabetic() || c.is_ascii_digit() || "_.".contains(c),
+        Role::PartitionKey => c.is_ascii_alphanumeric() || c == '_',
+    };
+    let name = name.to_lowercase();
+    (1..=MAX_NAME_BYTES).contains(&name.len()) && name.trim() == name && name.chars().all(fits)
 }
 
 /// A safe name of at most `max_len` bytes for a folder or file. Engines skip those that start with `_`.

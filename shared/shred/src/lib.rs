@@ -1,9 +1,10 @@
-//! JSON to Parquet and back. Blocking code that knows nothing of the cloud.
+//! JSON and delimited text to Parquet, and back. Blocking code that knows nothing of the cloud.
 //!
 //! [`stage`] reads an object once and encodes its values with no names and no schema. Once the columns
 //! are agreed, a [`FilePlan`] assembles the files. [`write_records`] reads them back.
 mod batch;
 mod buffer;
+pub mod delimited;
 mod encode;
 mod input;
 mod json;
@@ -15,9 +16,10 @@ mod stage;
 mod time;
 
 pub use encode::{Assembly, FileLayout, FilePlan, Footer, InFolder};
+pub use input::{Codec, Unpacked, as_text, other_format, unpack};
 pub use records::write_records;
 pub use spool::{Blob, Spool};
-pub use stage::{Outcome, Piece, Settings, Staged, stage};
+pub use stage::{Outcome, Piece, Settings, Staged, stage, stage_json};
 
 /// Athena reads no larger row.
 pub const MAX_RECORD_BYTES: usize = 32 << 20;

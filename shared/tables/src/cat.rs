@@ -20,6 +20,7 @@ const BATCHES_AHEAD: usize = 8;
 /// Writes the table's rows as JSON Lines, without the `omitted` columns.
 pub async fn cat(table: &delta::Table, omitted: &[String], out: &mut impl Write) -> Result<()> {
     let named = |error| table.head.named(error);
+    table.head.schema.check_has(omitted).map_err(named)?;
     let (schema, columns) =
         (Arc::new(table.head.schema.clone()), Arc::new(table.head.schema.data_columns(omitted).map_err(named)?));
     let files = table

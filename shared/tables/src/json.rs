@@ -1,12 +1,15 @@
 //! Rows as JSON Lines. Arrow's writer does all but the values that it would lose or refuse.
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, FieldRef, Float32Type, Float64Type};
+use arrow::array::{Array, AsArray, PrimitiveArray, RecordBatch};
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Date32Type, FieldRef, Float32Type, Float64Type, TimestampMicrosecondType,
+};
 use arrow::error::ArrowError;
 use arrow::json::writer::{
     Encoder, EncoderFactory, EncoderOptions, LineDelimited, NullableEncoder, WriterBuilder, make_encoder,
 };
+use arrow::temporal_conversions::as_datetime;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
@@ -66,10 +69,28 @@ impl EncoderFactory for Encoders {
                 let values = array.as_binary::<i32>();
                 boxed(move |row, out| write(BASE64_STANDARD.encode(values.value(row)), out))
             }
+            DataType::Date32 => return check_in_calendar(field, array.as_primitive::<Date32Type>()),
+            DataType::Timestamp(..) => {
+                return check_in_calendar(field, array.as_primitive::<TimestampMicrosecondType>());
+            }
             DataType::Map(..) => map_encoder(field, array, options)?,
             _ => return Ok(None),
         };
         Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())))
+    }
+}
+
+/// Arrow would print its error in the value's place.
+fn check_in_calendar<'a, T>(
+    field: &FieldRef,
+    times: &PrimitiveArray<T>,
+) -> Result<Option<NullableEncoder<'a>>, ArrowError>
+where
+    T: ArrowPrimitiveType<Native: Into<i64>>,
+{
+    match times.iter().flatten().all(|time| as_datetime::<T>(time.into()).is_some()) {
+        true => Ok(None),
+        false => Err(ArrowError::JsonError(format!("`{}` has a time that is over 260,000 years away", field.name()))),
     }
 }
 

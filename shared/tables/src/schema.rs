@@ -50,6 +50,15 @@ pub struct Schema {
 }
 
 impl Schema {
+    pub fn check_has(&self, omitted: &[String]) -> Result<()> {
+        let is_unknown =
+            |name: &&String| self.columns.iter().all(|column| column.name.to_lowercase() != name.to_lowercase());
+        omitted
+            .iter()
+            .find(is_unknown)
+            .map_or(Ok(()), |name| Err(Error::config(format!("it has no column `{name}` to omit"))))
+    }
+
     /// The columns that data files hold, without those `omitted`.
     pub fn data_columns(&self, omitted: &[String]) -> Result<Vec<Field>> {
         let is_omitted = |column: &Field| omitted.iter().any(|name| name.to_lowercase() == column.name.to_lowercase());

@@ -250,3 +250,16 @@ async fn an_unlisted_copy_stays_for_its_grace_period_and_goes_also_on_a_busy_tab
     assert_eq!(lake.sync_on(store.clone(), None).await.tables[0].mode, Mode::Unchanged);
     assert_eq!(store.writes.load(Ordering::Relaxed), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_that_was_listed_again_gets_a_new_grace_period() {
+    let lake = Lake::new(0).await;
+    lake.commit(&[], &[("a", "_back")]).await;
+    lake.sync().await;
+    for (minutes, added) in [(59, &[][..]), (1, &[]), (1, &[("a", "_back")]), (59, &[])] {
+        sleep(Duration::from_mins(minutes)).await;
+        lake.commit(&["a"], added).await;
+        lake.sync().await;
+        assert_eq!(lake.count("_lakereflex/sync/copies/").await, 1);
+    }
+}

@@ -38,6 +38,10 @@ fn check_inner(detail: Option<&glue::ErrorDetail>, harmless: Option<&str>, name:
     Err(Error::new(kind_of(code, Some(200)), format!("cannot write a partition of {name}: {code}: {message}")))
 }
 
+fn stored(table: glue::Table) -> Stored<Table> {
+    Stored { version: Version(table.version_id.clone().unwrap_or_default()), value: shapes::table(table) }
+}
+
 impl GlueCatalog {
     pub fn new(connection: Arc<Connection>) -> Self {
         Self { connection }
@@ -88,14 +92,36 @@ impl GlueCatalog {
 #[async_trait]
 impl Catalog for GlueCatalog {
     async fn table(&self, name: &TableName) -> Result<Option<Stored<Table>>> {
-        let stored = |table: glue::Table| Stored {
-            version: Version(table.version_id.clone().unwrap_or_default()),
-            value: shapes::table(table),
-        };
         match self.client().await?.get_table().database_name(&name.database).name(&name.table).send().await {
             Ok(reply) => Ok(reply.table.map(stored)),
             Err(failure) if failure.code() == NOT_FOUND => Ok(None),
             Err(failure) => Err(describe(failure, format!("read the Glue table {name}"))),
+        }
+    }
+
+    async fn tables(&self, database: &str) -> Result<Vec<(String, Stored<Table>)>> {
+        let (mut pages, mut found) =
+            (self.client().await?.get_tables().database_name(database).into_paginator().send(), Vec::new());
+        while let Some(page) = pages.next().await {
+            match page {
+                Ok(page) => {
+                    found.extend(page.table_list.into_iter().flatten().map(|table| (table.name.clone(), stored(table))))
+                }
+                Err(failure) if failure.code() == NOT_FOUND => break,
+                Err(failure) => {
+                    return Err(describe(failure, format!("list the tables of the Glue database {database}")));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    async fn delete_table(&self, name: &TableName) -> Result<()> {
+        match self.client().await?.delete_table().database_name(&name.database).name(&name.table).send().await {
+            Err(failure) if failure.code() != NOT_FOUND => {
+                Err(describe(failure, format!("delete the Glue table {name}")))
+            }
+            _ => Ok(()),
         }
     }
 

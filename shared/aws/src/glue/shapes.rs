@@ -41,13 +41,19 @@ fn storage(from: Option<glue::StorageDescriptor>) -> Storage {
         serde: serde.serialization_library.unwrap_or_default(),
         serde_parameters: parameters(serde.parameters),
     };
-    Storage { location: from.location.unwrap_or_default(), columns: columns(from.columns), format }
+    Storage {
+        location: from.location.unwrap_or_default(),
+        columns: columns(from.columns),
+        format,
+        parameters: parameters(from.parameters),
+    }
 }
 
 fn glue_storage(ours: &Storage, present: Option<glue::StorageDescriptor>) -> Result<glue::StorageDescriptor> {
     let mut next = present.unwrap_or_else(|| glue::StorageDescriptor::builder().build());
     next.location = Some(ours.location.clone());
     next.columns = glue_columns(&ours.columns, next.columns)?;
+    next.parameters.get_or_insert_default().extend(ours.parameters.clone());
     next.input_format = Some(ours.format.input.clone());
     next.output_format = Some(ours.format.output.clone());
     let serde = next.serde_info.get_or_insert_with(|| glue::SerDeInfo::builder().build());
@@ -94,9 +100,10 @@ pub fn partition(from: glue::Partition) -> Partition {
 
 pub fn partition_input(ours: &Partition) -> Result<glue::PartitionInput> {
     let present = ours.rest.get().unwrap_or_else(|| glue::Partition::builder().build());
+    let storage = present.storage_descriptor.or_else(|| ours.rest.get::<glue::Table>()?.storage_descriptor);
     Ok(glue::PartitionInput::builder()
         .set_values(Some(ours.values.clone()))
-        .storage_descriptor(glue_storage(&ours.storage, present.storage_descriptor)?)
+        .storage_descriptor(glue_storage(&ours.storage, storage)?)
         .set_parameters(glue_parameters(&ours.parameters))
         .set_last_access_time(present.last_access_time)
         .set_last_analyzed_time(present.last_analyzed_time)

@@ -101,17 +101,17 @@ async fn a_broken_record_leaves_no_column_behind() {
 async fn what_is_not_json_fails_alone() {
     let lake = Lake::new("");
     for (key, body) in [
-        ("a.csv", "id,name\n1,x\n"),
+        ("a.txt", "Some words,\nand some more.\n"),
         ("b.xml", "<a>\n1\n</a>"),
         ("c.json", "{\"n\":1}"),
         ("d.ini", "[main]\nx=1\n"),
-        ("e.csv", "id\n1\n2\n"),
+        ("e", "id\n1\n2\n"),
     ] {
         lake.put(key, body).await;
     }
     let report = lake.try_run().await;
     let failed: Vec<_> = report.failures.iter().map(|failure| failure.source.key()).collect();
-    assert_eq!(failed, ["a.csv", "b.xml", "d.ini", "e.csv"]);
+    assert_eq!(failed, ["a.txt", "b.xml", "d.ini", "e"]);
     assert!(report.failures.iter().all(|failure| failure.error.to_string().contains("not JSON")));
     assert_eq!(lake.lines().await, ["{\"n\":1}"]);
 }

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use futures::TryStreamExt;
 
 use super::{Catalog, Partition, Table, TableName};
-use crate::hive::{escape_segment, shortened};
+use crate::hive::{escape_segment, shortened, unescape};
 use crate::state::{self, Stored};
 use crate::store::{LocalStore, MemoryStore, Store, Version};
 use crate::{Error, Kind, Location, Result};
@@ -54,6 +54,23 @@ impl EmbeddedCatalog {
 impl Catalog for EmbeddedCatalog {
     async fn table(&self, name: &TableName) -> Result<Option<Stored<Table>>> {
         state::read(&*self.store, &self.table_file(name)).await
+    }
+
+    async fn tables(&self, database: &str) -> Result<Vec<(String, Stored<Table>)>> {
+        let mut found = Vec::new();
+        for folder in self.store.folders(&self.root.join(&escape_segment(database))).await? {
+            let table = state::read(&*self.store, &folder.join("table.json")).await?;
+            found.extend(table.map(|table| (unescape(folder.name()).into_owned(), table)));
+        }
+        Ok(found)
+    }
+
+    async fn delete_table(&self, name: &TableName) -> Result<()> {
+        let files: Vec<_> = self.store.list(&self.file(name, "")).try_collect().await?;
+        for file in files {
+            self.store.delete(&file.location).await?;
+        }
+        Ok(())
     }
 
     async fn create_table(&self, name: &TableName, table: &Table) -> Result<bool> {

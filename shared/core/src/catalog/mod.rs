@@ -75,9 +75,12 @@ pub struct Storage {
     pub location: String,
     pub columns: Vec<Column>,
     pub format: Format,
+    #[serde(default, skip_serializing_if = "Parameters::is_empty")]
+    pub parameters: Parameters,
 }
 
 /// Whatever else the catalog held about an entry when it was read, which an update writes back.
+/// A new partition that is given its table's inherits the rest of the table's storage settings.
 #[derive(Clone, Debug, Default)]
 pub struct Rest(Option<Arc<dyn Any + Send + Sync>>);
 
@@ -128,6 +131,12 @@ impl Partition {
 #[async_trait]
 pub trait Catalog: Send + Sync {
     async fn table(&self, name: &TableName) -> Result<Option<Stored<Table>>>;
+
+    /// Each table of a database, by its name. A database that does not exist has none.
+    async fn tables(&self, database: &str) -> Result<Vec<(String, Stored<Table>)>>;
+
+    /// With its partitions. Succeeds also if there is no such table.
+    async fn delete_table(&self, name: &TableName) -> Result<()>;
 
     /// Creates the database too. Gives `false` if the table is already there.
     async fn create_table(&self, name: &TableName, table: &Table) -> Result<bool>;

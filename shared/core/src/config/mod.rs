@@ -1,16 +1,20 @@
 //! The TOML file that the functions and the CLI share.
+mod crawl;
 mod source;
 mod sync;
 mod target;
 mod template;
+mod text;
 
 use std::path::Path;
 
+pub use crawl::{CrawlJob, CrawlSettings, PartitionsJob};
 use serde::Deserialize;
 pub use source::{Captures, Source};
 pub use sync::{Publish, SyncJob, SyncSettings};
 pub use target::{Compression, Target, TargetSettings};
 pub use template::Template;
+pub use text::TextSettings;
 
 use crate::state::Stored;
 use crate::store::Store;
@@ -28,6 +32,10 @@ struct File {
     convert: Vec<ConvertSettings>,
     #[serde(default)]
     sync: Vec<SyncSettings>,
+    #[serde(default)]
+    crawl: Vec<CrawlSettings>,
+    #[serde(default)]
+    partitions: Vec<PartitionsJob>,
 }
 
 #[derive(Deserialize)]
@@ -36,6 +44,9 @@ struct ConvertSettings {
     source: String,
     #[serde(default)]
     exclude: Vec<String>,
+    delimiter: Option<String>,
+    header: Option<bool>,
+    encoding: Option<String>,
     target: Vec<TargetSettings>,
 }
 
@@ -50,11 +61,19 @@ pub struct Config {
     pub database: String,
     pub convert: Vec<ConvertJob>,
     pub sync: Vec<SyncJob>,
+    pub crawl: Vec<CrawlJob>,
+    pub partitions: Vec<PartitionsJob>,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { database: DEFAULT_DATABASE.to_owned(), convert: Vec::new(), sync: Vec::new() }
+        Self {
+            database: DEFAULT_DATABASE.to_owned(),
+            convert: Vec::new(),
+            sync: Vec::new(),
+            crawl: Vec::new(),
+            partitions: Vec::new(),
+        }
     }
 }
 
@@ -76,14 +95,18 @@ impl Config {
             if settings.target.is_empty() {
                 return Err(Error::config(format!("the source `{}` has no target", settings.source)));
             }
-            let targets = settings.target.into_iter().map(|target| Target::new(target, &sources, base));
+            let text = TextSettings::new(settings.delimiter.as_deref(), settings.header, settings.encoding.as_deref())?;
+            let targets = settings.target.into_iter().map(|target| Target::new(target, &sources, text, base));
             Ok(ConvertJob { targets: targets.collect::<Result<_>>()?, sources })
         };
         let config = Self {
             database: file.database.unwrap_or_else(|| DEFAULT_DATABASE.to_owned()),
             convert: file.convert.into_iter().map(job).collect::<Result<_>>()?,
             sync: file.sync.into_iter().map(|entry| SyncJob::new(entry, base)).collect::<Result<_>>()?,
+            crawl: file.crawl.into_iter().map(|entry| CrawlJob::new(entry, base)).collect::<Result<_>>()?,
+            partitions: file.partitions,
         };
+        crawl::refuse_nesting(&config.crawl)?;
         sync::refuse_clashes(&config.sync)?;
         config.refuse_overlaps()?;
         Ok(config)

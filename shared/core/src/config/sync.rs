@@ -54,6 +54,8 @@ pub struct SyncJob {
     pub omit_columns: Vec<String>,
     /// How long a file stays after the last manifest listed it.
     pub grace: Duration,
+    /// Whether its settings are those of a whole folder of tables.
+    pub is_one_of_many: bool,
 }
 
 impl SyncJob {
@@ -73,6 +75,7 @@ impl SyncJob {
             omit_columns: settings.omit_columns,
             grace: Duration::from_mins(settings.grace_minutes.unwrap_or(DEFAULT_GRACE_MINUTES).into()),
             location,
+            is_one_of_many: false,
         };
         job.check().map(|()| job)
     }
@@ -81,6 +84,9 @@ impl SyncJob {
         let (location, manifests) = (&self.location, &self.manifests);
         if !(self.spectrum || self.athena || self.native) {
             return Err(Error::config(format!("spectrum, athena and native are all off for {location}")));
+        }
+        if self.native && !self.omit_columns.is_empty() {
+            return Err(Error::config(format!("the native table of {location} would show the omitted columns")));
         }
         if location.bucket().is_some() != manifests.bucket().is_some() {
             return Err(Error::config(format!("of {location} and its manifests {manifests}, only one is on S3")));
@@ -103,7 +109,14 @@ impl SyncJob {
             (None, inner) => Some(inner.to_owned()),
             (Some(start), inner) => Some(format!("{start}_{inner}")),
         };
-        Some(Self { location: root.clone(), table, manifests: self.manifests.join(inner), ..self.clone() })
+        let is_one_of_many = self.is_one_of_many || !inner.is_empty();
+        Some(Self {
+            location: root.clone(),
+            table,
+            is_one_of_many,
+            manifests: self.manifests.join(inner),
+            ..self.clone()
+        })
     }
 
     /// The job for the table at `root`, from the entry that names it most closely.

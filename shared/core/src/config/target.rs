@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::source::{Captures, Source};
 use super::template::Template;
+use super::text::TextSettings;
 use crate::state::STATE_FOLDER;
 use crate::{Error, Location, Result, hive};
 
@@ -44,6 +45,8 @@ pub struct TargetSettings {
 /// Where a source's records go: one table, or one for each value of the captures.
 #[derive(Clone, Debug)]
 pub struct Target {
+    /// How its sources are read.
+    pub text: TextSettings,
     /// The folder above any capture.
     pub root: Location,
     rest: Template,
@@ -54,7 +57,7 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn new(settings: TargetSettings, sources: &[Source], base: &Path) -> Result<Self> {
+    pub fn new(settings: TargetSettings, sources: &[Source], text: TextSettings, base: &Path) -> Result<Self> {
         let location = Template(settings.location);
         let (root, rest) = location.split_folders();
         let table = settings.table.map(Template);
@@ -74,6 +77,7 @@ impl Target {
         Ok(Self {
             root: Location::parse_in(root, base)?.as_folder(),
             rest,
+            text,
             table,
             partition_by: settings.partition_by,
             compression: settings.compression,

@@ -2,7 +2,7 @@ use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, ErrorKind, IoSlice, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
@@ -13,6 +13,8 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::{Body, Condition, Entry, Object, Opened, Store, Version};
 use crate::{Error, Location, Result, blocking};
+
+const PAGE: usize = 1_000;
 
 /// Files on local disk. A write shows whole or not at all, also between processes; it is not synced to the device.
 pub struct LocalStore;
@@ -98,30 +100,31 @@ fn is_alias(found: &DirEntry, folder: &Path) -> bool {
     found.path_is_symlink() && fs::canonicalize(found.path()).is_ok_and(|real| real.starts_with(folder))
 }
 
-/// What lies in a folder, down to `depth`.
-fn walk(folder: &Path, depth: usize) -> impl Iterator<Item = io::Result<DirEntry>> {
-    let walk = WalkDir::new(folder).min_depth(1).max_depth(depth).follow_links(true).into_iter();
-    walk.filter_entry(move |found| !is_alias(found, folder)).filter_map(|found| match found {
+/// The name by which a file or folder sorts in key order.
+fn sort_name(found: &DirEntry) -> impl Iterator<Item = &u8> {
+    let is_folder = found.file_type().is_dir() || found.path_is_symlink() && found.path().is_dir();
+    found.path().as_os_str().as_encoded_bytes().iter().chain(is_folder.then_some(&b'/'))
+}
+
+/// What lies in a folder down to `depth`, in key order, without the folders that lie wholly before `after`.
+fn walk(folder: PathBuf, depth: usize, after: String) -> impl Iterator<Item = io::Result<DirEntry>> + Send {
+    let walk = WalkDir::new(&folder).min_depth(1).max_depth(depth).follow_links(true);
+    let is_wanted = move |found: &DirEntry| {
+        let holds_start = found.file_type().is_dir() && Path::new(&after).starts_with(found.path());
+        (holds_start || sort_name(found).gt(after.as_bytes())) && !is_alias(found, &folder)
+    };
+    let sorted = walk.sort_by(|a, b| sort_name(a).cmp(sort_name(b))).into_iter();
+    sorted.filter_entry(is_wanted).filter_map(|found| match found {
         // A link to a folder above holds nothing that the walk does not reach anyway.
         Err(error) if error.loop_ancestor().is_some() => None,
         found => if_found(found.map_err(io::Error::from)).transpose(),
     })
 }
 
-fn files_after(folder: &Path, after: &Location) -> io::Result<Vec<Entry>> {
-    let mut entries = Vec::new();
-    for found in walk(folder, usize::MAX) {
-        let found = found?;
-        if !found.file_type().is_file() {
-            continue;
-        }
-        let location = Location::local(found.path()).map_err(io::Error::other)?;
-        if location > *after {
-            entries.extend(if_found(found.metadata().map_err(io::Error::from))?.map(|file| entry(location, &file)));
-        }
-    }
-    entries.sort_unstable_by(|a, b| a.location.cmp(&b.location));
-    Ok(entries)
+fn file_entry(found: io::Result<DirEntry>) -> io::Result<Option<Entry>> {
+    let found = found?;
+    let file = if found.file_type().is_file() { if_found(found.metadata().map_err(io::Error::from))? } else { None };
+    file.map(|file| Ok(entry(Location::local(found.path()).map_err(io::Error::other)?, &file))).transpose()
 }
 
 #[async_trait]
@@ -162,15 +165,22 @@ impl Store for LocalStore {
     }
 
     fn list_after<'a>(&'a self, folder: &'a Location, after: &'a str) -> BoxStream<'a, Result<Entry>> {
-        let after = folder.join(after);
-        let entries = on_path(folder, move |folder| files_after(folder, &after));
-        stream::once(entries).map_ok(|entries| stream::iter(entries).map(Ok)).try_flatten().boxed()
+        let walk = walk(folder.key().into(), usize::MAX, folder.join(after).key().to_owned());
+        let files: Box<dyn Iterator<Item = _> + Send> =
+            Box::new(walk.filter_map(|found| file_entry(found).transpose()));
+        let next_page = move |mut files: Box<dyn Iterator<Item = io::Result<Entry>> + Send>| {
+            on_path(folder, move |_| {
+                let page = files.by_ref().take(PAGE).collect::<io::Result<Vec<_>>>()?;
+                Ok((!page.is_empty()).then(|| (stream::iter(page).map(Ok), files)))
+            })
+        };
+        stream::try_unfold(files, next_page).try_flatten().boxed()
     }
 
     async fn folders(&self, folder: &Location) -> Result<Vec<Location>> {
         on_path(folder, |folder| {
             let mut folders = Vec::new();
-            for found in walk(folder, 1) {
+            for found in walk(folder.to_owned(), 1, String::new()) {
                 let found = found?;
                 // A link to a folder above would make a search through folders endless.
                 let leads_up = || fs::canonicalize(found.path()).is_ok_and(|real| folder.starts_with(real));
@@ -178,7 +188,6 @@ impl Store for LocalStore {
                     folders.push(Location::local(found.path()).map_err(io::Error::other)?.as_folder());
                 }
             }
-            folders.sort_unstable();
             Ok(folders)
         })
         .await

@@ -2,7 +2,6 @@ use std::io::{ErrorKind, Read};
 
 use lakereflex_core::Result;
 
-use super::decode::Reader;
 use crate::buffer::Buffer;
 use crate::json::{Framing, PADDING, Text, guess_boundary};
 
@@ -16,8 +15,8 @@ pub struct Chunk {
 }
 
 /// Cuts a stream into chunks that most likely begin and end between records.
-pub struct Chunks {
-    input: Reader,
+pub struct Chunks<'a> {
+    input: Box<dyn Read + Send + 'a>,
     size: usize,
     leftover: Vec<u8>,
     index: usize,
@@ -26,8 +25,8 @@ pub struct Chunks {
     is_done: bool,
 }
 
-impl Chunks {
-    pub fn new(input: Reader, size: usize) -> Self {
+impl<'a> Chunks<'a> {
+    pub fn new(input: Box<dyn Read + Send + 'a>, size: usize) -> Self {
         Self {
             input,
             size,

@@ -4,4 +4,4 @@ mod decode;
 mod snappy;
 
 pub use chunks::{Chunk, Chunks};
-pub use decode::decode;
+pub use decode::{Codec, Unpacked, as_text, other_format, unpack};

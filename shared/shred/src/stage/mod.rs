@@ -11,21 +11,26 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use lakereflex_core::config::Compression;
+use lakereflex_core::config::{Compression, TextSettings};
 use lakereflex_core::{Error, Result};
 use lakereflex_schema::{Maps, Observed, RowKey};
 use turn::{Stop, Turn};
 
 use crate::batch::{Batch, Slot};
 use crate::buffer::Buffer;
+use crate::delimited::{self, AsJson, CellKinds};
 use crate::encode::Encoder;
-use crate::input::{Chunk, Chunks, decode};
+use crate::input::{Chunk, Chunks, Unpacked, as_text, other_format, unpack};
 use crate::json::{self, Framing, PADDING, Parsed, Text};
+use crate::rejects::Rejects;
 use crate::{Blob, MAX_PARTITIONS_PER_OBJECT, Spool, partition, rejects};
 
 #[derive(Clone)]
 pub struct Settings {
     pub maps: Arc<Maps>,
+    pub text: TextSettings,
+    /// How the table holds the columns of delimited text, where that is settled.
+    pub cell_kinds: Arc<CellKinds>,
     pub row_keys: Vec<RowKey>,
     /// `None` only observes the schema.
     pub compression: Option<Compression>,
@@ -46,6 +51,7 @@ pub struct Piece {
 #[derive(Default)]
 pub struct Staged {
     pub observed: Observed,
+    pub is_delimited: bool,
     pub records: u64,
     pub rejected: u64,
     /// Where the first rejected record starts, and why it is broken.
@@ -70,8 +76,32 @@ pub fn stage(
     settings: &Settings,
     spool: &Spool,
 ) -> Result<Outcome> {
-    let (input, is_compressed) = decode(input, source)?;
-    let expected = (size as usize).saturating_mul(if is_compressed { 8 } else { 1 });
+    let Unpacked { content, codecs, head } = unpack(input, source)?;
+    if let Some(format) = other_format(&head) {
+        return Err(Error::bad_data(format!("it is not JSON or delimited text, but {format}")));
+    }
+    let expected = (size as usize).saturating_mul(if codecs.is_empty() { 1 } else { 8 });
+    let (text, dialect) = delimited::peek(as_text(content, settings.text.encoding), source, &settings.text)?;
+    let Some(dialect) = dialect else { return stage_json(text, source, expected, settings, spool) };
+    let mut rejects = Rejects::new(source, spool);
+    let json = AsJson::new(text, &dialect, &settings.cell_kinds, &mut rejects);
+    let mut outcome = stage_json(Box::new(json), source, expected.saturating_mul(2), settings, spool)?;
+    if let Outcome::Staged(staged) = &mut outcome {
+        (staged.is_delimited, staged.first_reject) = (true, rejects.first.take().or(staged.first_reject.take()));
+        staged.rejected += rejects.count;
+        staged.rejects.extend(rejects.finish()?);
+    }
+    Ok(outcome)
+}
+
+/// Reads decoded text as JSON. `expected` is a guess at its size.
+pub fn stage_json<'a>(
+    input: Box<dyn Read + Send + 'a>,
+    source: &'a str,
+    expected: usize,
+    settings: &'a Settings,
+    spool: &'a Spool,
+) -> Result<Outcome> {
     let chunk_size = even_chunk_size(expected, settings);
     let run = Run {
         source,
@@ -115,7 +145,7 @@ struct Run<'a> {
     chunk_size: usize,
     /// A guess at the size of the text.
     expected: usize,
-    chunks: Mutex<Chunks>,
+    chunks: Mutex<Chunks<'a>>,
     turn: Mutex<Turn>,
     turn_passed: Condvar,
     output: Mutex<Output>,
@@ -220,6 +250,7 @@ impl Run<'_> {
             Some(Stop::TooManyPaths) => Ok(Outcome::TooManyPaths(turn.observed)),
             None => Ok(Outcome::Staged(Staged {
                 observed: turn.observed,
+                is_delimited: false,
                 records: turn.records,
                 rejected: turn.rejected,
                 first_reject: turn.first_reject,

@@ -1,7 +1,7 @@
 //! Finds the version to publish, and whether the commits since the published one are enough to go by.
 use lakereflex_core::Result;
 
-use super::entries::{Engine, Entry};
+use super::entries::{self, Engine, Entry};
 use super::index::{Counts, is_outgrown};
 use super::layout::Layout;
 use super::plan::Plan;
@@ -24,7 +24,7 @@ pub enum Way {
 }
 
 fn layout(run: &Run, head: &Head) -> Result<Layout> {
-    Layout::new(&head.schema, &run.job.omit_columns).map_err(|error| head.named(error))
+    Layout::new(head, &run.job.omit_columns).map_err(|error| head.named(error))
 }
 
 fn has_manifests(run: &Run) -> bool {
@@ -35,7 +35,11 @@ impl Aim {
     pub async fn find(run: &Run<'_>, state: &State, entries: &[Entry<'_>], is_full: bool) -> Result<Self> {
         let is_usable =
             |published: &&Published| published.settings == run.settings() && !is_outgrown(&published.shards);
-        if let Some(published) = state.published.as_ref().filter(is_usable).filter(|_| !is_full && !state.unfinished)
+        if let Some(published) = state
+            .published
+            .as_ref()
+            .filter(is_usable)
+            .filter(|_| !is_full && !state.unfinished && state.readers == entries::readers(entries))
             && let Some(aim) = Self::from_published(run, published, entries).await?
         {
             return Ok(aim);
@@ -59,7 +63,7 @@ impl Aim {
             Engine::Native => entry.has(&entry.definition(&layout, &run.job.location)),
             _ => !entry.is_stale(),
         };
-        if head.version() == known.version() && published.names == run.names() && entries.iter().all(is_settled) {
+        if head.version() == known.version() && entries.iter().all(is_settled) {
             return Ok(Some(Self { head, layout, way: None }));
         }
         let changes = if has_manifests(run) { changes } else { Changes::default() };
@@ -78,7 +82,7 @@ impl Way {
         let files = if has_manifests(run) { table.files().await? } else { Partitions::new() };
         let plan = async {
             let mut plan = Plan::full(&run.index(), files, layout).await?;
-            plan.recall(&run.index(), layout, &run.folders.copies).await.map(|()| plan)
+            plan.recall(run, layout).await.map(|()| plan)
         };
         plan.await.map_err(|error| table.head.named(error))
     }

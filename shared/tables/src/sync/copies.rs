@@ -33,6 +33,8 @@ const UPLOAD_PIECE: u64 = 4 << 20;
 #[derive(Default)]
 pub struct Progress {
     pub made: u64,
+    /// Copies that earlier runs had made.
+    pub found: u64,
     /// Files that there was no time for.
     pub left: u64,
 }
@@ -58,6 +60,7 @@ struct Copier<'a> {
     turns: Semaphore,
     decided: Cell<u64>,
     made: Cell<u64>,
+    found: Cell<u64>,
 }
 
 /// Decides how each new file is served, and makes the copies that do not exist yet.
@@ -72,14 +75,21 @@ pub async fn serve(run: &Run<'_>, layout: &Layout, partitions: &mut [Listed]) ->
         }
     }
     let total = doubtful.len() as u64;
-    let copier = Copier { run, layout, turns: Semaphore::new(COPIES_AT_ONCE), decided: 0.into(), made: 0.into() };
+    let copier = Copier {
+        run,
+        layout,
+        turns: Semaphore::new(COPIES_AT_ONCE),
+        decided: 0.into(),
+        made: 0.into(),
+        found: 0.into(),
+    };
     let decide = async |(values, file): (&Values, &mut DataFile)| {
         file.served = copier.decide(values, file).await?;
         copier.decided.update(|count| count + u64::from(file.served != Served::Undecided));
         Ok::<_, Error>(())
     };
     stream::iter(doubtful).map(decide).buffer_unordered(FOOTERS_AT_ONCE).try_collect::<()>().await?;
-    Ok(Progress { made: copier.made.get(), left: total - copier.decided.get() })
+    Ok(Progress { made: copier.made.get(), found: copier.found.get(), left: total - copier.decided.get() })
 }
 
 impl Copier<'_> {
@@ -115,6 +125,7 @@ impl Copier<'_> {
         let name = format!("{}/{}.parquet", partition_digest(values), digest(&content.map_err(Error::other)?));
         let to = self.run.folders.copies.join(&name);
         if let Some(present) = store.head(&to).await? {
+            self.found.update(|count| count + 1);
             return Ok(Served::Copy(CleanCopy { name, size: present.size }.into()));
         }
         let _turn = self.turns.acquire().await.map_err(Error::other)?;

@@ -1,15 +1,15 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use lakereflex_core::config::SyncJob;
-use lakereflex_core::store::Store;
 use lakereflex_core::{Location, Result};
 
-use super::folders::Folders;
+use super::{Publisher, entries};
 use crate::delta;
 
 const FOLDERS_AT_ONCE: usize = 16;
 
 /// The table at an entry's location, or else those under it. No table is looked for inside another.
-pub async fn tables(store: &dyn Store, job: &SyncJob) -> Result<Vec<Location>> {
+pub async fn tables(Publisher { services, options }: &Publisher, job: &SyncJob) -> Result<Vec<Location>> {
+    let store = &*services.store;
     let look = async |folder: Location| match delta::exists(store, &folder).await? {
         true => Ok((Some(folder), Vec::new())),
         false => store.folders(&folder).await.map(|inner| (None, inner)),
@@ -24,8 +24,10 @@ pub async fn tables(store: &dyn Store, job: &SyncJob) -> Result<Vec<Location>> {
         }
     }
     // A published table whose log is gone must be marked as stale.
-    if found.is_empty() && store.head(&Folders::new(&job.manifests).state).await?.is_some() {
-        found.push(job.location.clone());
+    if found != [job.location.clone()] {
+        let published = services.catalog_for(&job.location).tables(&options.database).await?;
+        let sources = published.iter().filter_map(|(_, table)| entries::source(&table.value));
+        found.extend(sources.filter(|source| job.for_table(source).is_some()));
     }
     Ok(found)
 }

@@ -1,9 +1,11 @@
 //! The catalog's tables for one Delta table, and the parameters that say what they show.
+use futures::future::try_join_all;
 use lakereflex_core::catalog::register::{change_table, mirror};
 use lakereflex_core::catalog::{Column, Format, Parameters, Storage, Table, TableName};
 use lakereflex_core::state::Stored;
 use lakereflex_core::{Error, Kind, Location, Result};
 use lakereflex_schema::names;
+use serde::{Deserialize, Serialize};
 
 use super::layout::Layout;
 use super::run::Run;
@@ -15,7 +17,8 @@ const VERSION: &str = "lakereflex.sync.version";
 const SWITCHING_TO: &str = "lakereflex.sync.switching_to";
 const STALE: &str = "lakereflex.sync.stale";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Engine {
     Spectrum,
     Athena,
@@ -47,13 +50,47 @@ pub fn wanted(run: &Run) -> Vec<(Engine, TableName)> {
     all.into_iter().filter(|(is_on, ..)| *is_on).map(|(_, engine, suffix)| (engine, name(suffix))).collect()
 }
 
+/// The wanted tables, and those under earlier names, which read the same manifests and so must follow them.
+pub async fn read_all<'a>(run: &'a Run<'a>, readers: &[(Engine, TableName)]) -> Result<Vec<Entry<'a>>> {
+    let wanted = wanted(run);
+    let earlier = readers
+        .iter()
+        .filter(|reader| !wanted.contains(reader) && wanted.iter().any(|(engine, _)| *engine == reader.0));
+    let read = |(engine, name): &(Engine, TableName)| Entry::read(run, *engine, name.clone());
+    let mut entries = try_join_all(wanted.iter().map(read)).await?;
+    for reader in earlier {
+        match read(reader).await {
+            Ok(entry) => entries.extend(entry.table().is_some().then_some(entry)),
+            // The name has gone to another table, or lies in a database that this run has no rights in.
+            Err(error) if matches!(error.kind(), Kind::Config | Kind::Denied) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(entries)
+}
+
+/// The entries that read our manifests, in one order whichever of them a run was asked for.
+pub fn readers(entries: &[Entry]) -> Vec<(Engine, TableName)> {
+    let readers = entries.iter().filter(|entry| entry.engine != Engine::Native);
+    let mut readers: Vec<_> = readers.map(|entry| (entry.engine, entry.name.clone())).collect();
+    readers.sort_by_key(|(_, name)| name.to_string());
+    readers
+}
+
+/// The Delta table that a catalog's table was made for.
+pub fn source(table: &Table) -> Option<Location> {
+    Location::parse(table.parameters.get(SOURCE).filter(|_| table.parameters.contains_key(VERSION))?).ok()
+}
+
 /// Says in one of our tables why it no longer follows the log, unless it has moved on from `version`.
 pub async fn mark_stale(run: &Run<'_>, name: &TableName, version: Option<u64>, why: &str) -> Result<()> {
     let plan = async |present: Option<&Table>| {
         let mut next =
             present.filter(|table| table.parameters.get(SOURCE) == Some(&run.job.location.to_string())).cloned();
         next.take_if(|table| {
-            version.is_some() && table.parameters.get(VERSION).and_then(|text| text.parse().ok()) > version
+            let has_moved_on =
+                version.is_some() && table.parameters.get(VERSION).and_then(|text| text.parse().ok()) > version;
+            has_moved_on || table.parameters.contains_key("table_type")
         });
         next.iter_mut().for_each(|table| table.parameters.extend(parameters([(STALE, why)])));
         Ok(next)
@@ -62,7 +99,7 @@ pub async fn mark_stale(run: &Run<'_>, name: &TableName, version: Option<u64>, w
 }
 
 impl<'a> Entry<'a> {
-    pub async fn read(run: &'a Run<'a>, engine: Engine, name: TableName) -> Result<Self> {
+    async fn read(run: &'a Run<'a>, engine: Engine, name: TableName) -> Result<Self> {
         let entry = Self { run, engine, found: run.catalog().table(&name).await?, name };
         entry.check_ours(entry.table()).await.map(|()| entry)
     }
@@ -104,6 +141,14 @@ impl<'a> Entry<'a> {
             && self.table().is_some_and(|table| table.storage.location.starts_with(&folder.to_string()))
     }
 
+    /// The folder that held its manifests, if that is not this run's.
+    pub fn other_folder(&self) -> Option<&str> {
+        let location = &self.table()?.storage.location;
+        let (folder, _) =
+            location.rsplit_once("_symlink_format_manifest/").or(location.rsplit_once("_lakereflex/sync/"))?;
+        (folder != self.run.job.manifests.to_string()).then_some(folder)
+    }
+
     pub fn is_stale(&self) -> bool {
         self.parameter(STALE).is_some()
     }
@@ -130,7 +175,7 @@ impl<'a> Entry<'a> {
             ),
         };
         Table {
-            storage: Storage { location, columns: layout.catalog_columns(), format },
+            storage: Storage { location, columns: layout.catalog_columns(), format, ..Storage::default() },
             partition_keys: layout.catalog_keys(),
             parameters: kind.into_iter().chain(parameters([("EXTERNAL", "TRUE"), (SOURCE, &source)])).collect(),
             ..Table::default()

@@ -3,13 +3,12 @@ use lakereflex_core::catalog::Column;
 use lakereflex_core::catalog::register::own_comment;
 use lakereflex_core::hive::{self, NULL_PARTITION};
 use lakereflex_core::{Error, Result, digest};
-use lakereflex_schema::names::{Taken, safe};
+use lakereflex_schema::names::{Role, Taken, is_usable, safe};
 
 use crate::Values;
-use crate::schema::{Field, Schema, Type};
+use crate::delta::Head;
+use crate::schema::{Field, Type};
 
-/// Spectrum cuts longer names.
-const MAX_NAME_BYTES: usize = 127;
 const MAX_SPECTRUM_COLUMNS: usize = 1_598;
 const MAX_TYPE_CHARS: usize = 131_072;
 const MAX_VALUE_CHARS: usize = 1_024;
@@ -21,26 +20,18 @@ pub struct Layout {
     pub keys: Vec<Field>,
     /// Whether only a file's footer tells if engines would read it rightly.
     pub needs_footers: bool,
-    /// Of all that decides how a file is served.
+    /// Of all that decides how a file is served. A table made anew may have other files of the same names.
     pub digest: String,
     /// What a user should know of how the table shows.
     pub renamed: Vec<String>,
 }
 
-/// Hive keeps a table's column names in a list, and a struct's field names in its type.
-fn is_usable(name: &str, is_nested: bool) -> bool {
-    let fits = |c: char| {
-        if is_nested { c.is_alphanumeric() || "_.".contains(c) } else { !c.is_control() && !",:;/`".contains(c) }
-    };
-    (1..=MAX_NAME_BYTES).contains(&name.len()) && name.trim() == name && name.chars().all(fits)
-}
-
-fn rename(fields: &mut [Field], is_nested: bool, renamed: &mut Vec<String>) {
-    let kept = fields.iter().filter(|field| is_usable(&field.name, is_nested));
-    let kept: Vec<_> = kept.map(|field| field.name.to_lowercase()).collect();
+fn rename(fields: &mut [Field], role: impl Fn(usize) -> Role, renamed: &mut Vec<String>) {
+    let kept = fields.iter().enumerate().filter(|(index, field)| is_usable(&field.name, role(*index)));
+    let kept: Vec<_> = kept.map(|(_, field)| field.name.to_lowercase()).collect();
     let mut taken = Taken::new(kept.iter().map(String::as_str));
-    for field in fields {
-        if !is_usable(&field.name, is_nested) {
+    for (index, field) in fields.iter_mut().enumerate() {
+        if !is_usable(&field.name, role(index)) {
             let name = taken.take(&[safe(&field.name)]);
             renamed.push(format!("engines refuse the name `{}`, so it shows as `{name}`", field.name));
             field.name = name;
@@ -51,7 +42,7 @@ fn rename(fields: &mut [Field], is_nested: bool, renamed: &mut Vec<String>) {
 
 fn rename_inside(kind: &mut Type, renamed: &mut Vec<String>) {
     match kind {
-        Type::Struct(fields) => rename(fields, true, renamed),
+        Type::Struct(fields) => rename(fields, |_| Role::StructField, renamed),
         Type::List(element) => rename_inside(element, renamed),
         Type::Map(key, value) => [key, value].into_iter().for_each(|kind| rename_inside(kind, renamed)),
         _ => {}
@@ -77,10 +68,12 @@ fn digest_of(fields: &[Field]) -> String {
 }
 
 impl Layout {
-    pub fn new(schema: &Schema, omitted: &[String]) -> Result<Self> {
+    pub fn new(head: &Head, omitted: &[String]) -> Result<Self> {
+        let schema = &head.schema;
         let (mut all, mut renamed) =
             ([schema.partition_keys.clone(), schema.data_columns(omitted)?].concat(), Vec::new());
-        rename(&mut all, false, &mut renamed);
+        let keys = schema.partition_keys.len();
+        rename(&mut all, |index| if index < keys { Role::PartitionKey } else { Role::Column }, &mut renamed);
         if let Some(column) = all.iter().find(|column| column.kind.hive().chars().count() > MAX_TYPE_CHARS) {
             return Err(Error::bad_data(format!(
                 "the type of `{}` is longer than Glue's {MAX_TYPE_CHARS} characters",
@@ -88,8 +81,8 @@ impl Layout {
             ))
             .with_hint("leave the column out with --omit-column, or omit_columns in the config"));
         }
-        let digest = digest_of(&all);
-        let columns = all.split_off(schema.partition_keys.len());
+        let digest = digest(format!("{} {}", head.id(), digest_of(&all)).as_bytes());
+        let columns = all.split_off(keys);
         let needs_footers = schema.has_old_types || columns.iter().any(is_mapped);
         Ok(Self { columns, keys: all, needs_footers, digest, renamed })
     }

@@ -74,7 +74,8 @@ impl Publisher {
                 found
             }));
         }
-        let mut report = Report::default();
+        let skipped = about.iter().filter(|found| found.as_ref().is_ok_and(Vec::is_empty)).count() as u64;
+        let mut report = Report { skipped, ..Report::default() };
         self.publish(tables.into_values().collect(), false, &mut report).await;
         let result = |found: Result<Vec<SyncJob>>| {
             let found = found?;
@@ -90,7 +91,7 @@ impl Publisher {
     pub async fn sweep(&self, jobs: &[SyncJob]) -> Report {
         let (mut report, mut tables) = (Report::default(), BTreeMap::new());
         for job in jobs {
-            match discover::tables(&*self.services.store, job).await {
+            match discover::tables(self, job).await {
                 Ok(roots) if roots.is_empty() => report.empty_locations.push(job.location.to_string()),
                 Ok(roots) => tables
                     .extend(roots.into_iter().filter_map(|root| Some((root.clone(), SyncJob::closest(jobs, &root)?)))),

@@ -1,5 +1,5 @@
 //! Which partitions a run publishes, and with which files.
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use lakereflex_core::store::Version;
@@ -7,6 +7,7 @@ use lakereflex_core::{Location, Result};
 
 use super::index::{Counts, Index, Listed, SHARDS_AT_ONCE, shard_of};
 use super::layout::Layout;
+use super::run::Run;
 use crate::delta::Changes;
 use crate::{Partitions, Values};
 
@@ -88,10 +89,12 @@ impl Plan {
     }
 
     /// Takes over how earlier runs served the same files, which saves reading their footers again.
-    pub async fn recall(&mut self, index: &Index<'_>, layout: &Layout, copies: &Location) -> Result<()> {
-        let present =
-            index.store.list(copies).map_ok(|copy| copy.location.relative_to(copies).unwrap_or_default().to_owned());
-        let present: HashSet<_> = present.try_collect().await?;
+    /// A copy whose size has changed is deleted, so that it is made again.
+    pub async fn recall(&mut self, run: &Run<'_>, layout: &Layout) -> Result<()> {
+        let (index, copies) = (run.index(), &run.folders.copies);
+        let name = |copy: &Location| copy.relative_to(copies).unwrap_or_default().to_owned();
+        let present: HashMap<_, _> =
+            run.store().list(copies).map_ok(|copy| (name(&copy.location), copy.size)).try_collect().await?;
         if present.is_empty() && !layout.needs_footers {
             return Ok(());
         }
@@ -106,11 +109,17 @@ impl Plan {
                     continue;
                 };
                 let files = &mut self.partitions[found].files;
-                for old in old
-                    .files
-                    .into_iter()
-                    .filter(|old| old.served.copy().is_none_or(|copy| present.contains(&copy.name)))
-                {
+                for old in old.files {
+                    match old.served.copy().map(|copy| (copy, present.get(&copy.name))) {
+                        Some((_, None)) => continue,
+                        Some((copy, Some(size))) if *size != copy.size => {
+                            if !run.options.dry_run {
+                                run.store().delete(&copies.join(&copy.name)).await?;
+                            }
+                            continue;
+                        }
+                        _ => {}
+                    }
                     let same =
                         files.binary_search_by(|file| file.path.cmp(&old.path)).ok().map(|found| &mut files[found]);
                     if let Some(file) = same.filter(|file| file.size == old.size && file.deletes == old.deletes) {

@@ -44,6 +44,8 @@ pub struct Report {
     pub tables: Vec<Synced>,
     /// Those with no table at or under them.
     pub empty_locations: Vec<String>,
+    /// Objects of an event that are no commit of a table that is published at each commit.
+    pub skipped: u64,
     pub failures: Vec<Failure>,
 }
 

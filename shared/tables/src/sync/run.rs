@@ -2,13 +2,13 @@
 use std::fmt::Display;
 
 use futures::future::try_join_all;
-use lakereflex_core::catalog::{Catalog, TableName};
+use lakereflex_core::catalog::Catalog;
 use lakereflex_core::config::{Publish, SyncJob};
 use lakereflex_core::store::{Store, Version};
 use lakereflex_core::{Error, Kind, Lease, Location, Result, Services, digest};
 
 use super::aim::{Aim, Way};
-use super::entries::{self, Engine, Entry};
+use super::entries::{self, Entry};
 use super::folders::Folders;
 use super::index::{Counts, Index};
 use super::layout::Layout;
@@ -72,23 +72,13 @@ impl<'a> Run<'a> {
         digest(serde_json::json!([location.to_string(), spectrum, athena, omit_columns]).to_string().as_bytes())
     }
 
-    /// The tables that read our manifests.
-    pub fn names(&self) -> Vec<TableName> {
-        entries::wanted(self)
-            .into_iter()
-            .filter(|(engine, _)| *engine != Engine::Native)
-            .map(|(_, name)| name)
-            .collect()
-    }
-
     pub async fn publish(self, tidies: bool) -> Result<Synced> {
         let mut progress = Progress::default();
         let published = self.catch_up(&mut progress).await;
         // Also for a table that is stale, so that deleted rows do not live on.
         let is_due = tidies && !self.options.dry_run && tidy::is_due(&self, &progress.state);
         let tidied = published.and(if is_due { tidy::tidy(&self).await } else { Ok(0) })?;
-        let names = entries::wanted(&self).iter().map(|(_, name)| name.to_string()).collect();
-        Ok(Synced { location: self.job.location.to_string(), names, tidied, ..progress.report })
+        Ok(Synced { location: self.job.location.to_string(), tidied, ..progress.report })
     }
 
     async fn catch_up(&self, progress: &mut Progress) -> Result<()> {
@@ -114,18 +104,22 @@ impl<'a> Run<'a> {
     }
 
     async fn round(&self, progress: &mut Progress) -> Result<Round> {
-        let free;
-        (progress.state, free) = self.read_state().await?;
-        let entries = entries::wanted(self).into_iter().map(|(engine, name)| Entry::read(self, engine, name));
-        let mut entries = try_join_all(entries).await?;
-        let shown = entries.iter().filter_map(Entry::version).max();
-        let is_full = self.options.full && progress.report.mode != Mode::Full;
-        let round = match Aim::find(self, &progress.state, &entries, is_full).await {
-            Ok(aim) => self.carry_out(aim, free, &mut entries, progress).await,
-            Err(error) => Err(error),
+        let mut shown = None;
+        let round = async {
+            let free;
+            (progress.state, free) = self.read_state().await?;
+            let mut entries = entries::read_all(self, &progress.state.readers).await?;
+            shown = entries.iter().filter_map(Entry::version).max();
+            progress.report.names = entries.iter().map(|entry| entry.name.to_string()).collect();
+            let is_full = self.options.full && progress.report.mode != Mode::Full;
+            let aim = Aim::find(self, &progress.state, &entries, is_full).await?;
+            self.carry_out(aim, free, &mut entries, progress).await
         };
-        if let Some(error) = round.as_ref().err().filter(|error| !error.is_retryable() && !self.options.dry_run) {
-            for name in self.names() {
+        let round = round.await;
+        // A wrong call says nothing about the table.
+        let lasts = |error: &&Error| !error.is_retryable() && error.kind() != Kind::Config && !self.options.dry_run;
+        if let Some(error) = round.as_ref().err().filter(lasts) {
+            for (_, name) in [entries::wanted(self), progress.state.readers.clone()].concat() {
                 // The run's own error says more than a failure to record it would.
                 let _ = entries::mark_stale(self, &name, shown, &error.to_string()).await;
             }
@@ -174,21 +168,22 @@ impl<'a> Run<'a> {
             count(report, state.published.iter().flat_map(|published| published.shards.clone()));
             return Ok(Round::NothingToWrite);
         };
-        report.warnings =
-            [layout.renamed.clone(), if self.job.spectrum { layout.beyond_spectrum() } else { Vec::new() }].concat();
+        report.warnings = self.warnings(&head, &layout, entries, state)?;
         if self.options.dry_run {
             note(report, &way.into_plan(self, &layout).await?);
             return Ok(Round::NothingToWrite);
         }
 
         // The log was read after the state, so while the state is unchanged no rival has published a later version.
-        let begun = State { unfinished: true, ..state.clone().changed(self.now()) };
+        let (readers, mut begun) =
+            (entries::readers(entries), State { unfinished: true, ..state.clone().changed(self.now()) });
+        begun.readers.extend(readers.iter().filter(|reader| !state.readers.contains(reader)).cloned());
         let taken = Lease::take(self.services, &self.folders.state, begun.clone(), free).await.map_err(named)?;
         let Some(mut lease) = taken else { return Ok(Round::LostToRival) };
         let (plan, left) = match lease.keep(self.prepare(way, &head, &layout, report)).await {
             Ok(prepared) => prepared,
             Err(error) => {
-                *state = State { unfinished: state.unfinished, ..begun };
+                *state = state.clone().changed(self.now());
                 // If this fails too, the lease expires.
                 let _ = lease.release(state.clone()).await;
                 return Err(error);
@@ -205,13 +200,8 @@ impl<'a> Run<'a> {
         let switch = Switch { run: self, head: &head, layout: &layout, plan: &plan };
         report.manifests_written += lease.keep(self.switch(switch, entries, state)).await.map_err(named)?;
         note(report, &plan);
-        let published = Published {
-            mark: head.mark.clone(),
-            settings: self.settings(),
-            names: self.names(),
-            shards: plan.counts(),
-        };
-        *state = State { published: Some(published), unfinished: false, ..state.clone().changed(self.now()) };
+        let published = Some(Published { mark: head.mark.clone(), settings: self.settings(), shards: plan.counts() });
+        *state = State { published, readers, unfinished: false, ..state.clone().changed(self.now()) };
         lease.release(state.clone()).await.map_err(named).map(|()| Round::Published)
     }
 
@@ -224,17 +214,45 @@ impl<'a> Run<'a> {
             report.manifests_written +=
                 write_spectrum_manifests(self, &mut plan).await.map_err(|error| head.named(error))?;
         }
+        if copies.found > 0 || matches!(plan.scope, Scope::Full) {
+            tidy::forget_listed(self, &plan.partitions).await.map_err(|error| head.named(error))?;
+        }
         Ok((plan, copies.left))
     }
 
     async fn switch(&self, switch: Switch<'_>, entries: &mut [Entry<'_>], state: &State) -> Result<u64> {
-        let names = self.names();
-        for earlier in
-            state.published.iter().flat_map(|published| &published.names).filter(|name| !names.contains(name))
-        {
-            entries::mark_stale(self, earlier, None, "the table is no longer published under this name").await?;
+        let readers = entries::readers(entries);
+        for (_, name) in state.readers.iter().filter(|reader| !readers.contains(reader)) {
+            match entries::mark_stale(self, name, None, "the table is no longer published under this name").await {
+                Err(error) if error.kind() != Kind::Denied => return Err(error),
+                _ => {}
+            }
         }
-        Ok(try_join_all(entries.iter_mut().map(|entry| switch.table(entry))).await?.into_iter().sum())
+        // Of two tables that want the same new names, the one that gets the first must get them all.
+        let (first, rest) =
+            entries.split_at_mut(usize::from(entries.first().is_some_and(|first| first.table().is_none())));
+        let mut written = 0;
+        for entries in [first, rest] {
+            written +=
+                try_join_all(entries.iter_mut().map(|entry| switch.table(entry))).await?.into_iter().sum::<u64>();
+        }
+        Ok(written)
+    }
+
+    fn warnings(&self, head: &Head, layout: &Layout, entries: &[Entry], state: &State) -> Result<Vec<String>> {
+        let mut warnings =
+            [layout.renamed.clone(), if self.job.spectrum { layout.beyond_spectrum() } else { Vec::new() }].concat();
+        if let Err(error) = head.schema.check_has(&self.job.omit_columns) {
+            // A slip would publish what was meant to be left out. Later on, the column may just have been dropped.
+            let is_new = state.published.as_ref().is_none_or(|published| published.settings != self.settings());
+            if is_new && !self.job.is_one_of_many {
+                return Err(head.named(error));
+            }
+            warnings.push(error.to_string());
+        }
+        let left = entries.iter().find_map(Entry::other_folder);
+        warnings.extend(left.map(|folder| format!("its manifests were in {folder}; delete any _lakereflex/sync/ and _symlink_format_manifest/ that are left there")));
+        Ok(warnings)
     }
 }
 

@@ -1,6 +1,7 @@
 use lakereflex_core::catalog::TableName;
 use serde::{Deserialize, Serialize};
 
+use super::entries::Engine;
 use super::index::Counts;
 use crate::delta::Mark;
 
@@ -9,6 +10,8 @@ use crate::delta::Mark;
 pub struct State {
     /// The table's location.
     pub table: String,
+    /// Every catalog table that may read the manifests.
+    pub readers: Vec<(Engine, TableName)>,
     pub published: Option<Published>,
     /// A run began and did not end, so the index and the manifests may be ahead of `published`.
     pub unfinished: bool,
@@ -23,7 +26,6 @@ pub struct Published {
     pub mark: Mark,
     /// A digest of the settings that decide what the manifests hold.
     pub settings: String,
-    pub names: Vec<TableName>,
     /// One for each shard of the index.
     pub shards: Vec<Counts>,
 }

@@ -1,4 +1,4 @@
-//! Tables that mirror something else exactly, which one run at a time keeps under its lease.
+//! Tables and partitions that take on a definition exactly. Whoever updates partitions holds a lease.
 use std::collections::HashMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -17,8 +17,11 @@ fn columns(ours: &[Column], present: &[Column]) -> Vec<Column> {
 
 fn storage(ours: &Storage, present: &Storage) -> Storage {
     let mut next = Storage { columns: columns(&ours.columns, &present.columns), ..ours.clone() };
-    next.format.serde_parameters = present.format.serde_parameters.clone();
-    next.format.serde_parameters.extend(ours.format.serde_parameters.clone());
+    next.parameters = present.parameters.clone().into_iter().chain(next.parameters).collect();
+    if present.format.serde == ours.format.serde {
+        let own = next.format.serde_parameters;
+        next.format.serde_parameters = present.format.serde_parameters.clone().into_iter().chain(own).collect();
+    }
     next
 }
 
@@ -59,21 +62,26 @@ pub async fn update<'a>(
     stream::iter(places.chunks(PARTITIONS_AT_ONCE)).map(batch).buffered(CALLS_AT_ONCE).try_concat().await
 }
 
-/// Adds partitions that were seen not to exist.
-pub async fn create(catalog: &dyn Catalog, name: &TableName, table: &Table, places: &[&Place]) -> Result<()> {
+/// Adds partitions with the table's columns and format. Returns those that were there already, which stay as they are.
+pub async fn add(catalog: &dyn Catalog, name: &TableName, table: &Table, places: &[&Place]) -> Result<Vec<Place>> {
     let batch = async |places: &[&Place]| {
         let new = |(values, location): &&Place| Partition {
             values: values.clone(),
             storage: partition_storage(table, location.clone()),
+            rest: table.rest.clone(),
             ..Partition::default()
         };
         let present = catalog.create_partitions(name, &places.iter().map(new).collect::<Vec<_>>()).await?;
-        // Someone else made them meanwhile, or the reply to our own call was lost.
-        let raced: Vec<_> = places.iter().copied().filter(|(values, _)| present.contains(values)).cloned().collect();
-        match update(catalog, name, table, &raced).await?.is_empty() {
-            true => Ok(()),
-            false => Err(Error::new(Kind::Conflict, format!("other writers keep changing partitions of {name}"))),
-        }
+        Ok(places.iter().copied().filter(|(values, _)| present.contains(values)).cloned().collect::<Vec<_>>())
     };
-    stream::iter(places.chunks(PARTITIONS_AT_ONCE)).map(batch).buffer_unordered(CALLS_AT_ONCE).try_collect().await
+    stream::iter(places.chunks(PARTITIONS_AT_ONCE)).map(batch).buffer_unordered(CALLS_AT_ONCE).try_concat().await
+}
+
+/// Adds partitions that were seen not to exist, and updates any that someone has made meanwhile.
+pub async fn create(catalog: &dyn Catalog, name: &TableName, table: &Table, places: &[&Place]) -> Result<()> {
+    let raced = add(catalog, name, table, places).await?;
+    match update(catalog, name, table, &raced).await?.is_empty() {
+        true => Ok(()),
+        false => Err(Error::new(Kind::Conflict, format!("other writers keep changing partitions of {name}"))),
+    }
 }

@@ -30,7 +30,12 @@ fn laid_over(ours: &Column, old: &Column) -> Column {
 
 fn partition_storage(table: &Table, location: String) -> Storage {
     let columns = table.storage.columns.iter().map(|column| Column { comment: None, ..column.clone() });
-    Storage { location, columns: columns.collect(), format: table.storage.format.clone() }
+    Storage {
+        location,
+        columns: columns.collect(),
+        format: table.storage.format.clone(),
+        parameters: table.storage.parameters.clone(),
+    }
 }
 
 /// Writes what `plan` makes of the table, if anything, and plans again if a rival came first.

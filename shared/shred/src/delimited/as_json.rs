@@ -1,0 +1,127 @@
+//! Rows as JSON Lines, so that delimited text goes the same way as JSON.
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+
+use super::rows::{Quotes, Rows};
+use super::{CellKind, Dialect};
+use crate::rejects::Rejects;
+
+const BATCH: usize = 256 << 10;
+
+/// By column name, in place of what a file's first rows suggest.
+pub type CellKinds = BTreeMap<String, CellKind>;
+
+pub struct AsJson<'a, 'b> {
+    rows: Rows<BufReader<Box<dyn Read + Send>>>,
+    start: u64,
+    /// Still to come, or as it was read.
+    header: Option<Vec<Vec<u8>>>,
+    /// Each one's key with its colon, and its kind.
+    columns: Vec<(String, CellKind)>,
+    rejects: &'a mut Rejects<'b>,
+    lines: Cursor<Vec<u8>>,
+}
+
+impl<'a, 'b> AsJson<'a, 'b> {
+    pub(crate) fn new(
+        text: Box<dyn Read + Send>,
+        dialect: &Dialect,
+        settled: &CellKinds,
+        rejects: &'a mut Rejects<'b>,
+    ) -> Self {
+        let column = |(name, seen): (&String, &CellKind)| {
+            let kind = match (settled.get(name), *seen) {
+                (Some(CellKind::Double), CellKind::CommaDouble) | (None, _) => *seen,
+                (Some(settled), _) => *settled,
+            };
+            (format!("{}:", serde_json::Value::from(name.as_str())), kind)
+        };
+        Self {
+            rows: Rows::new(BufReader::with_capacity(BATCH, text), dialect.syntax),
+            start: dialect.start,
+            header: dialect.has_header.then(Vec::new),
+            columns: dialect.names.iter().zip(&dialect.kinds).map(column).collect(),
+            rejects,
+            lines: Cursor::default(),
+        }
+    }
+
+    fn fault(&self) -> Option<String> {
+        let (rows, width) = (&self.rows, self.columns.len());
+        if rows.quotes() == Quotes::Broken {
+            Some("a quoted cell never ends, or goes on after its end".to_owned())
+        } else if rows.cells().len() > width && rows.cells().skip(width).any(|cell| !cell.is_empty()) {
+            Some(format!("the row has {} cells, and the table {width} columns", rows.cells().len()))
+        } else {
+            let is_text = simdutf8::basic::from_utf8(rows.text()).is_ok();
+            (!is_text)
+                .then(|| "the row is not UTF-8; name the file's encoding, as in --encoding windows-1252".to_owned())
+        }
+    }
+
+    /// Joined files repeat their header.
+    fn is_header(&mut self) -> bool {
+        match &mut self.header {
+            Some(header) if header.is_empty() => {
+                header.extend(self.rows.cells().map(<[u8]>::to_vec));
+                true
+            }
+            header => header.as_ref().is_some_and(|header| self.rows.cells().eq(header.iter().map(Vec::as_slice))),
+        }
+    }
+
+    fn fill(&mut self) -> io::Result<()> {
+        let mut lines = std::mem::take(&mut self.lines).into_inner();
+        lines.clear();
+        while lines.len() < BATCH && self.rows.advance()? {
+            if self.rows.offset() < self.start || self.rows.is_blank() || self.is_header() {
+                continue;
+            }
+            if let Some(reason) = self.fault() {
+                self.rejects.push(self.rows.offset(), self.rows.text(), reason).map_err(io::Error::other)?;
+                continue;
+            }
+            let mut separator = b'{';
+            for ((key, kind), cell) in self.columns.iter().zip(self.rows.cells()).filter(|(_, cell)| !cell.is_empty()) {
+                lines.push(std::mem::replace(&mut separator, b','));
+                lines.extend_from_slice(key.as_bytes());
+                write_cell(cell, *kind, &mut lines)?;
+            }
+            lines.extend_from_slice(b"}\n");
+        }
+        self.lines = Cursor::new(lines);
+        Ok(())
+    }
+}
+
+/// A cell that is not of its column's kind stays text.
+fn write_cell(cell: &[u8], column: CellKind, out: &mut Vec<u8>) -> io::Result<()> {
+    use CellKind::{Boolean, CommaDouble, CommaUnsure, Double, Empty, Integer, Text};
+    match (column, if column == Text { Text } else { CellKind::of(cell) }) {
+        (Integer | Double | Empty | CommaDouble, Integer) => out.extend_from_slice(cell),
+        (Integer | Double | Empty, Double) | (CommaDouble, CommaDouble | CommaUnsure) => {
+            let (sign, digits) = cell.split_at(usize::from(cell[0] == b'-'));
+            out.extend_from_slice(sign);
+            out.extend((digits[0] == b'.').then_some(b'0'));
+            out.extend(digits.iter().map(|byte| if *byte == b',' { b'.' } else { *byte }));
+        }
+        (Boolean | Empty, Boolean) => out.extend(cell.to_ascii_lowercase()),
+        (_, Empty) => out.extend_from_slice(b"null"),
+        _ if cell.iter().all(|byte| *byte >= b' ' && *byte != b'"' && *byte != b'\\') => {
+            out.push(b'"');
+            out.extend_from_slice(cell);
+            out.push(b'"');
+        }
+        _ => serde_json::to_writer(out, &String::from_utf8_lossy(cell))?,
+    }
+    Ok(())
+}
+
+impl Read for AsJson<'_, '_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.lines.fill_buf()?.is_empty() {
+            self.fill()?;
+        }
+        self.lines.read(buffer)
+    }
+}
