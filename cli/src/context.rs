@@ -1,6 +1,7 @@
 use lakereflex_convert::{Converter, Options};
 use lakereflex_core::config::{CONFIG_VARIABLE, Config};
 use lakereflex_core::{Error, Location, Result, Services};
+use lakereflex_crawl::Crawler;
 use lakereflex_tables::Publisher;
 
 const DEFAULT_CONFIG: &str = "lakereflex.toml";
@@ -56,6 +57,13 @@ impl Context {
         let options =
             lakereflex_tables::Options { database: self.database.clone(), dry_run: self.dry_run, full, deadline: None };
         Publisher { services: self.services.clone(), options }
+    }
+
+    pub fn crawler(&self, redefine: bool) -> Crawler {
+        Crawler::new(
+            self.services.clone(),
+            lakereflex_crawl::Options { database: self.database.clone(), dry_run: self.dry_run, redefine },
+        )
     }
 
     pub fn converter(&self) -> Converter {

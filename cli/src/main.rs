@@ -8,14 +8,17 @@ mod summary;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{cat, convert, describe, files, invoke, run, schema, sync};
+use commands::{cat, classify, convert, crawl, describe, files, invoke, run, schema, sync};
 use context::{Context, Globals};
 use lakereflex_core::Result;
 use output::Status;
 
-/// Turns JSON files and Delta tables into tables that Athena and Redshift Spectrum can query.
+/// Turns files and Delta tables into tables that Athena and Redshift Spectrum can query.
 #[derive(Parser)]
-#[command(version, after_help = "Exit status: 0 done, 1 failed, 2 wrong call, 3 done with records set aside.")]
+#[command(
+    version,
+    after_help = "Exit status: 0 done, 1 failed, 2 wrong call, 3 done with records or objects set aside."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -25,15 +28,19 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Convert JSON files, folders or S3 prefixes into a table
+    /// Convert JSON or CSV files, folders or S3 prefixes into a table
     Convert(convert::Args),
+    /// Find the tables and partitions in a folder, and register them where they lie
+    Crawl(crawl::Args),
+    /// Show the format, compression and columns of files
+    Classify(classify::Args),
     /// Publish Delta tables as NAME_spectrum and NAME_athena
     Sync(sync::Args),
     /// Print a converted table's records, or a Delta table's rows, as JSON Lines
     Cat(cat::Args),
     /// List a Delta table's live data files
     Files(files::Args),
-    /// Show the types that JSON files hold, with their counts
+    /// Show the types that JSON or CSV files hold, with their counts
     Schema(schema::Args),
     /// Show a table as engines see it: columns, their source keys, partitions and DDL
     Describe(describe::Args),
@@ -48,6 +55,8 @@ async fn dispatch(Cli { command, globals }: Cli) -> Result<Status> {
     match command {
         Command::Convert(args) => convert::execute(args, &context).await,
         Command::Cat(args) => cat::execute(args, &context).await,
+        Command::Crawl(args) => crawl::execute(args, &context).await,
+        Command::Classify(args) => classify::execute(args, &context).await,
         Command::Sync(args) => sync::execute(args, &context).await,
         Command::Files(args) => files::execute(args, &context).await,
         Command::Schema(args) => schema::execute(args, &context).await,

@@ -108,11 +108,21 @@ fn described(column: &Column, above: &str) -> DescribedColumn {
 }
 
 fn ddl(name: &TableName, table: &catalog::Table) -> String {
-    let quoted = |text: &str| format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"));
+    let escaped = |c: char| match c {
+        '\\' | '\'' => format!("\\{c}"),
+        _ if c.is_ascii_control() => format!("\\{:03o}", c as u8),
+        _ => c.to_string(),
+    };
+    let quoted = |text: &str| format!("'{}'", text.chars().map(escaped).collect::<String>());
     let list = |columns: &[catalog::Column]| {
         let lines: Vec<_> =
             columns.iter().map(|column| format!("  `{}` {}", column.name, quote_fields(&column.hive_type))).collect();
         format!("(\n{}\n)", lines.join(",\n"))
+    };
+    let properties = |clause: &str, pairs: Vec<(&String, &String)>| {
+        let pairs: Vec<_> =
+            pairs.into_iter().map(|(key, value)| format!("{} = {}", quoted(key), quoted(value))).collect();
+        if pairs.is_empty() { String::new() } else { format!("\n{clause} ({})", pairs.join(", ")) }
     };
     let (storage, format) = (&table.storage, &table.storage.format);
     let mut lines =
@@ -122,14 +132,18 @@ fn ddl(name: &TableName, table: &catalog::Table) -> String {
         match format.serde == catalog::Format::parquet().serde && format.input == catalog::Format::parquet().input {
             true => "STORED AS PARQUET".to_owned(),
             false => format!(
-                "ROW FORMAT SERDE {}\nSTORED AS INPUTFORMAT {} OUTPUTFORMAT {}",
+                "ROW FORMAT SERDE {}{}\nSTORED AS INPUTFORMAT {} OUTPUTFORMAT {}",
                 quoted(&format.serde),
+                properties("WITH SERDEPROPERTIES", format.serde_parameters.iter().collect()),
                 quoted(&format.input),
                 quoted(&format.output)
             ),
         },
     );
-    format!("{}\nLOCATION {};", lines.join("\n"), quoted(&storage.location))
+    let is_read_by_engines =
+        |(key, _): &(&String, &String)| ["table_type", "skip.header.line.count"].contains(&key.as_str());
+    let own = properties("TBLPROPERTIES", table.parameters.iter().filter(is_read_by_engines).collect());
+    format!("{}\nLOCATION {}{own};", lines.join("\n"), quoted(&storage.location))
 }
 
 /// DDL, unlike Glue, needs backticks around a struct's fields that are reserved words.

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use lakereflex_aws::events::{self, Answer};
-use lakereflex_core::{Error, Result};
+use lakereflex_core::{Error, Notice, Result};
 use serde_json::Value;
 
 use crate::context::Context;
@@ -14,6 +14,10 @@ enum Function {
     Convert,
     #[value(alias = "lakereflex-manifests")]
     Manifests,
+    #[value(alias = "lakereflex-classify")]
+    Classify,
+    #[value(alias = "lakereflex-partitions")]
+    Partitions,
 }
 
 #[derive(clap::Args)]
@@ -32,6 +36,8 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
     let (answer, status) = match args.function {
         Function::Convert => convert(&event, context).await?,
         Function::Manifests => (manifests(&event, context).await?, Status::Done),
+        Function::Classify => crawl(&event, false, context).await?,
+        Function::Partitions => crawl(&event, true, context).await?,
     };
     answer.failures.iter().for_each(output::error);
     output::json(&answer.reply.unwrap_or_else(|error| serde_json::json!({"errorMessage": error.to_string()})));
@@ -67,4 +73,26 @@ async fn manifests(event: &Value, context: &Context) -> Result<Answer> {
         results
     });
     Ok(answer.await)
+}
+
+async fn crawl(event: &Value, is_partitions: bool, context: &Context) -> Result<(Answer, Status)> {
+    let (config, crawler, mut status) = (context.config()?, context.crawler(false), Status::Done);
+    let job = async |notices: &[Notice]| {
+        let (report, results) = match is_partitions {
+            true => crawler.follow_notices(config, notices).await,
+            false => crawler.classify_notices(&config.crawl, notices).await,
+        };
+        // Those of the event's own objects are shown with its reply.
+        if results.iter().all(Result::is_ok) {
+            summary::crawl::problems(&report)
+        } else {
+            summary::crawl::warnings(&report)
+        }
+        summary::crawl::lines(&report, context).iter().for_each(|line| output::aside(line));
+        status = summary::crawl::status(&report);
+        results
+    };
+    let answer =
+        if is_partitions { events::handle_with_deletions(event, job).await } else { events::handle(event, job).await };
+    Ok((answer, status))
 }

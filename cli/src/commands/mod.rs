@@ -1,5 +1,7 @@
 pub mod cat;
+pub mod classify;
 pub mod convert;
+pub mod crawl;
 pub mod describe;
 pub mod files;
 pub mod invoke;

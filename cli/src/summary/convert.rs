@@ -6,7 +6,7 @@ use crate::output::{self, Status, aside, count, error};
 
 const MAX_LISTED: usize = 20;
 
-fn some_of(items: &[String]) -> String {
+pub fn some_of(items: &[String]) -> String {
     let more = items.len().saturating_sub(MAX_LISTED);
     items[..items.len() - more].join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
 }

@@ -1,3 +1,4 @@
 //! The jobs' reports in words.
 pub mod convert;
+pub mod crawl;
 pub mod sync;

@@ -12,11 +12,7 @@ async fn main() -> Result<(), Fatal> {
         events::handle(event, async |notices| {
             let knows = |config: &Config| !notices.iter().any(|notice| is_unknown(&config.convert, notice));
             match Setup::refresh(&mut kept, &services, knows, converter).await {
-                Ok(setup) => {
-                    let (report, results) = setup.warm.on_notices(&setup.config.value.convert, notices).await;
-                    log_report(&report);
-                    results
-                }
+                Ok(Setup { config, warm, .. }) => log_report(warm.on_notices(&config.value.convert, notices).await),
                 Err(error) => vec![Err(error); notices.len()],
             }
         })

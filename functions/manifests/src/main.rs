@@ -19,8 +19,7 @@ async fn main() -> Result<(), Fatal> {
             return Answer::to_schedule(match Setup::refresh(&mut kept, &services, |_| true, |_| ()).await {
                 Ok(Setup { config, .. }) => {
                     let report = publisher(&config.value).sweep(&config.value.sync).await;
-                    log_report(&report);
-                    report.errors()
+                    log_report((&report, report.errors()))
                 }
                 Err(error) => vec![error],
             });
@@ -29,9 +28,7 @@ async fn main() -> Result<(), Fatal> {
             let knows = |config: &Config| !notices.iter().any(|notice| is_unknown(&config.sync, notice));
             match Setup::refresh(&mut kept, &services, knows, |_| ()).await {
                 Ok(Setup { config, .. }) => {
-                    let (report, results) = publisher(&config.value).on_notices(&config.value.sync, notices).await;
-                    log_report(&report);
-                    results
+                    log_report(publisher(&config.value).on_notices(&config.value.sync, notices).await)
                 }
                 Err(error) => vec![Err(error); notices.len()],
             }

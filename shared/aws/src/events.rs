@@ -29,16 +29,27 @@ pub fn is_schedule(event: &Value) -> bool {
 
 /// Gives `job` every created object of the event at once. It returns a result for each, in order.
 pub async fn handle(event: &Value, job: impl AsyncFnOnce(&[Notice]) -> Vec<Result<()>>) -> Answer {
+    answer(event, false, job).await
+}
+
+/// The same, with the deleted objects too.
+pub async fn handle_with_deletions(event: &Value, job: impl AsyncFnOnce(&[Notice]) -> Vec<Result<()>>) -> Answer {
+    answer(event, true, job).await
+}
+
+async fn answer(event: &Value, wants_deletions: bool, job: impl AsyncFnOnce(&[Notice]) -> Vec<Result<()>>) -> Answer {
     let from_queue = records(event).first().is_some_and(|record| record["eventSource"] == "aws:sqs");
     let messages = if from_queue { records(event) } else { std::slice::from_ref(event) };
     let (mut notices, mut senders, mut failed) = (Vec::new(), Vec::new(), Vec::new());
     for (index, message) in messages.iter().enumerate() {
-        if let Err(error) = collect(message, &mut notices) {
+        let mut own = Vec::new();
+        if let Err(error) = collect(message, &mut own) {
             failed.push((
                 index,
                 error.context(message["messageId"].as_str().map_or("the event".into(), |id| format!("message {id}"))),
             ));
         }
+        notices.extend(own.into_iter().filter(|notice| wants_deletions || !notice.is_gone));
         senders.resize(notices.len(), index);
     }
     failed.extend(
@@ -64,7 +75,7 @@ fn records(event: &Value) -> &[Value] {
     event["Records"].as_array().map_or(&[], Vec::as_slice)
 }
 
-/// Deletions and test events give nothing, and are acknowledged.
+/// Test events, and those of neither a creation nor a deletion, give nothing, and are acknowledged.
 fn collect(event: &Value, notices: &mut Vec<Notice>) -> Result<()> {
     let inner = [&event["body"], &event["Sns"]["Message"], &event["Message"]].into_iter().find_map(Value::as_str);
     if let Some(inner) = inner {
@@ -77,12 +88,15 @@ fn collect(event: &Value, notices: &mut Vec<Notice>) -> Result<()> {
         results.into_iter().collect::<Result<()>>()?;
     } else if event["s3"].is_object() {
         let name = event["eventName"].as_str().map(|name| name.trim_start_matches("s3:"));
-        if name.is_none_or(|name| name.starts_with("ObjectCreated") || name == "ObjectRestore:Completed") {
-            notices.push(Notice { literal: None, ..notice(&event["s3"], "eTag")? });
+        let is_gone =
+            name.is_some_and(|name| name.starts_with("ObjectRemoved") || name.starts_with("LifecycleExpiration"));
+        if is_gone || name.is_none_or(|name| name.starts_with("ObjectCreated") || name == "ObjectRestore:Completed") {
+            notices.push(Notice { literal: None, is_gone, ..notice(&event["s3"], "eTag")? });
         }
     } else if event["source"] == "aws.s3" {
-        if event["detail-type"] == "Object Created" || event["detail-type"] == "Object Restore Completed" {
-            notices.push(notice(&event["detail"], "etag")?);
+        let is_gone = event["detail-type"] == "Object Deleted";
+        if is_gone || event["detail-type"] == "Object Created" || event["detail-type"] == "Object Restore Completed" {
+            notices.push(Notice { is_gone, ..notice(&event["detail"], "etag")? });
         }
     } else if event["Event"] != "s3:TestEvent" {
         return Err(Error::bad_data("it is not an S3 event"));
@@ -100,6 +114,7 @@ fn notice(detail: &Value, etag_field: &str) -> Result<Notice> {
     Ok(Notice {
         literal: (location.key() != key).then(|| location.with_key(key)),
         location,
+        is_gone: false,
         size: object["size"].as_u64().unwrap_or_default(),
         version: object[etag_field].as_str().map(|etag| Version(etag.trim_matches('"').to_owned())),
     })

@@ -1,12 +1,14 @@
 use crate::store::{Store, Version};
 use crate::{Location, Result};
 
-/// An event's word that an object was created. It is only a hint: jobs read the present state.
+/// An event's word that an object was created or deleted. It is only a hint: jobs read the present state.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Notice {
     pub location: Location,
     /// The key as the event spelled it, where it is not known whether that was encoded.
     pub literal: Option<Location>,
+    /// Whether it was deleted, and not created.
+    pub is_gone: bool,
     pub size: u64,
     pub version: Option<Version>,
 }

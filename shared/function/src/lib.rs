@@ -26,8 +26,10 @@ pub async fn serve(answer: impl AsyncFnMut(&Value, Option<Duration>) -> Answer) 
     .await
 }
 
-pub fn log_report(report: &impl Serialize) {
+/// Logs a job's report, and passes on the rest of what it gave.
+pub fn log_report<T>((report, rest): (impl Serialize, T)) -> T {
     println!("{}", json!({"level": "INFO", "report": report}));
+    rest
 }
 
 fn log_error(error: &Error) {

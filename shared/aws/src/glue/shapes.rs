@@ -53,7 +53,7 @@ fn glue_storage(ours: &Storage, present: Option<glue::StorageDescriptor>) -> Res
     let mut next = present.unwrap_or_else(|| glue::StorageDescriptor::builder().build());
     next.location = Some(ours.location.clone());
     next.columns = glue_columns(&ours.columns, next.columns)?;
-    next.parameters.get_or_insert_default().extend(ours.parameters.clone());
+    next.parameters = glue_parameters(&ours.parameters);
     next.input_format = Some(ours.format.input.clone());
     next.output_format = Some(ours.format.output.clone());
     let serde = next.serde_info.get_or_insert_with(|| glue::SerDeInfo::builder().build());

@@ -20,7 +20,7 @@ pub fn table_name() -> TableName {
 }
 
 pub fn notice(key: &str) -> Notice {
-    Notice { location: Location::s3("raw", key), literal: None, size: 0, version: None }
+    Notice { location: Location::s3("raw", key), literal: None, is_gone: false, size: 0, version: None }
 }
 
 impl Lake {

@@ -40,6 +40,7 @@ pub struct CrawlJob {
     pub text: TextSettings,
     /// Takes our files in place of the usual folder.
     pub state: Option<Location>,
+    /// As they were written, for options to be laid over.
     pub settings: CrawlSettings,
 }
 

@@ -46,11 +46,7 @@ fn evidence(cell: &str, below: &[&str]) -> i32 {
         }
         _ if below.is_empty() => 0,
         _ if is_like(&|other| kind(other).is_typed()) && cell.contains(char::is_alphabetic) => {
-            if ["NA", "N/A", "NULL", "NAN"].contains(&cell.to_uppercase().as_str()) {
-                0
-            } else {
-                4
-            }
+            if ["NA", "N/A", "NULL", "NAN"].contains(&cell.to_uppercase().as_str()) { 0 } else { 4 }
         }
         _ if below.iter().any(|other| other.trim() == cell) => -2,
         _ if cell.contains("://")

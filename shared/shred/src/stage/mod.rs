@@ -25,7 +25,7 @@ use crate::json::{self, Framing, PADDING, Parsed, Text};
 use crate::rejects::Rejects;
 use crate::{Blob, MAX_PARTITIONS_PER_OBJECT, Spool, partition, rejects};
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Settings {
     pub maps: Arc<Maps>,
     pub text: TextSettings,

@@ -2,7 +2,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{PARTITIONS_AT_ONCE, change_table, laid_over, partition_storage};
-use crate::catalog::{Column, Parameters, Partition, Table, TableName};
+use crate::catalog::{Column, Parameters, Partition, Storage, Table, TableName};
 use crate::state::STATE_FOLDER;
 use crate::{Lease, Location, Result, Services, hive};
 
@@ -45,7 +45,10 @@ impl Definition {
             Some(revision) if revision > self.revision => return None,
             Some(_) => next.storage.columns = merge_columns(&present.storage.columns, &self.table.storage.columns),
             None => {
-                (next.storage, next.partition_keys) = (self.table.storage.clone(), self.table.partition_keys.clone())
+                (next.storage, next.partition_keys) = (
+                    Storage { parameters: next.storage.parameters, ..self.table.storage.clone() },
+                    self.table.partition_keys.clone(),
+                )
             }
         }
         next.parameters = self.stamp(next.parameters);
