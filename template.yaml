@@ -1,12 +1,12 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
-Description: lakereflex turns JSON and Delta tables in S3 into tables in Glue.
+Description: lakereflex turns files and Delta tables in S3 into tables in Glue.
 
 Parameters:
   SourceBucket:
     Type: String
     Default: ""
-    Description: The bucket that JSON lands in. An existing one must send its events to EventBridge. Empty converts nothing.
+    Description: The bucket that JSON or delimited text lands in. An existing one must send its events to EventBridge. Empty converts nothing.
   SourcePrefix:
     Type: String
     Default: ""
@@ -43,6 +43,29 @@ Parameters:
     Type: CommaDelimitedList
     Default: ""
     Description: ARNs for the config's read_from folders outside SyncPrefix, such as arn:aws:s3:::other/shared/*.
+  CrawlBucket:
+    Type: String
+    Default: ""
+    Description: The existing bucket in which to find tables. It must send its events to EventBridge. Empty crawls nothing.
+  CrawlPrefix:
+    Type: String
+    Default: ""
+    AllowedPattern: ^([^/].*/)?$
+    Description: The folder above all of the config's [[crawl]] roots. Empty is the whole bucket.
+  PartitionsBucket:
+    Type: String
+    Default: ""
+    Description: The existing bucket that holds the [[partitions]] tables. It must send its events to EventBridge.
+  PartitionsPrefix:
+    Type: String
+    Default: ""
+    AllowedPattern: ^([^/].*/)?$
+    Description: The folder above all of those tables. Empty is the whole bucket.
+  PartitionsDatabase:
+    Type: String
+    Default: ""
+    AllowedPattern: ^[a-z0-9_*-]*$
+    Description: Another Glue database that holds [[partitions]] tables. It may end in *.
   ConfigBucket:
     Type: String
     Description: The bucket that holds the config.
@@ -79,8 +102,12 @@ Rules:
         AssertDescription: SourceBucket needs a LakeBucket.
   SomethingToDo:
     Assertions:
-      - Assert: !Or [!Not [!Equals [!Ref SourceBucket, ""]], !Not [!Equals [!Ref SyncBucket, ""]]]
-        AssertDescription: Give SourceBucket, SyncBucket or both.
+      - Assert: !Or
+          - !Not [!Equals [!Ref SourceBucket, ""]]
+          - !Not [!Equals [!Ref SyncBucket, ""]]
+          - !Not [!Equals [!Ref CrawlBucket, ""]]
+          - !Not [!Equals [!Ref PartitionsBucket, ""]]
+        AssertDescription: Give at least one of SourceBucket, SyncBucket, CrawlBucket and PartitionsBucket.
 
 Conditions:
   Converts: !And [!Not [!Equals [!Ref SourceBucket, ""]], !Not [!Equals [!Ref LakeBucket, ""]]]
@@ -88,7 +115,13 @@ Conditions:
   UsesQueue: !And [!Condition Converts, !Equals [!Ref CreateSourceBucket, "false"]]
   Syncs: !Not [!Equals [!Ref SyncBucket, ""]]
   ReadsElsewhere: !Not [!Equals [!Join ["", !Ref SyncReadFrom], ""]]
+  Crawls: !Not [!Equals [!Ref CrawlBucket, ""]]
+  ServesOthers: !Not [!Equals [!Ref PartitionsBucket, ""]]
+  KeepsPartitions: !Or [!Condition Crawls, !Condition ServesOthers]
+  HasPartitionsDatabase: !Not [!Equals [!Ref PartitionsDatabase, ""]]
   HasSourcePrefix: !Not [!Equals [!Ref SourcePrefix, ""]]
+  HasCrawlPrefix: !Not [!Equals [!Ref CrawlPrefix, ""]]
+  HasPartitionsPrefix: !Not [!Equals [!Ref PartitionsPrefix, ""]]
 
 Resources:
   CatalogPolicy:
@@ -469,6 +502,322 @@ Resources:
       ScalingConfig:
         MaximumConcurrency: !Ref MaximumConcurrency
 
+  ClassifyFunction:
+    Type: AWS::Serverless::Function
+    Condition: Crawls
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties:
+        Binary: lakereflex-classify
+    Properties:
+      CodeUri: ./
+      Handler: bootstrap
+      Runtime: provided.al2023
+      Architectures: [!Ref Architecture]
+      MemorySize: !Ref MemorySize
+      Timeout: 120
+      Role: !GetAtt ClassifyRole.Arn
+      LoggingConfig:
+        LogGroup: !Ref ClassifyLogs
+      Environment:
+        Variables:
+          LAKEREFLEX_CONFIG: !Sub s3://${ConfigBucket}/${ConfigKey}
+
+  ClassifyLogs:
+    Type: AWS::Logs::LogGroup
+    Condition: Crawls
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      RetentionInDays: 30
+
+  ClassifyRole:
+    Type: AWS::IAM::Role
+    Condition: Crawls
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: lambda.amazonaws.com }
+            Action: sts:AssumeRole
+      ManagedPolicyArns: [!Ref CatalogPolicy]
+      Policies:
+        - PolicyName: classify
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: ReadObjectsAndConfig
+                Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - !Sub arn:${AWS::Partition}:s3:::${CrawlBucket}/${CrawlPrefix}*
+                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}/${ConfigKey}
+              - Sid: ListFolders
+                Effect: Allow
+                Action: s3:ListBucket
+                Resource:
+                  - !Sub arn:${AWS::Partition}:s3:::${CrawlBucket}
+                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}
+              - Sid: HoldLeases
+                Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub arn:${AWS::Partition}:s3:::${CrawlBucket}/${CrawlPrefix}*_lakereflex/crawl/*
+              # For its own table on a folder that turns out to be a Delta or Iceberg table.
+              - Sid: DropTables
+                Effect: Allow
+                Action: glue:DeleteTable
+                Resource:
+                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
+                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${Database}
+                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Database}/*
+              - Sid: WriteLogs
+                Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt ClassifyLogs.Arn
+              - Sid: TakeEvents
+                Effect: Allow
+                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                Resource: !GetAtt ClassifyQueue.Arn
+
+  ClassifyDeadLetters:
+    Type: AWS::SQS::Queue
+    Condition: Crawls
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+
+  ClassifyQueue:
+    Type: AWS::SQS::Queue
+    Condition: Crawls
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      VisibilityTimeout: 725
+      MessageRetentionPeriod: 345600
+      SqsManagedSseEnabled: true
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt ClassifyDeadLetters.Arn
+        maxReceiveCount: 5
+
+  ClassifyRule:
+    Type: AWS::Events::Rule
+    Condition: Crawls
+    Properties:
+      EventPattern:
+        source: [aws.s3]
+        detail-type: [Object Created, Object Restore Completed]
+        detail:
+          bucket:
+            name: [!Ref CrawlBucket]
+          object:
+            key:
+              - !If [HasCrawlPrefix, { prefix: !Ref CrawlPrefix }, { exists: true }]
+      Targets:
+        - Id: classify
+          Arn: !GetAtt ClassifyQueue.Arn
+
+  ClassifyQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Condition: Crawls
+    Properties:
+      Queues: [!Ref ClassifyQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: events.amazonaws.com }
+            Action: sqs:SendMessage
+            Resource: !GetAtt ClassifyQueue.Arn
+            Condition:
+              ArnEquals: { "aws:SourceArn": !GetAtt ClassifyRule.Arn }
+
+  ClassifyQueueSource:
+    Type: AWS::Lambda::EventSourceMapping
+    Condition: Crawls
+    Properties:
+      FunctionName: !Ref ClassifyFunction
+      EventSourceArn: !GetAtt ClassifyQueue.Arn
+      BatchSize: 1000
+      MaximumBatchingWindowInSeconds: 1
+      FunctionResponseTypes: [ReportBatchItemFailures]
+      ScalingConfig:
+        MaximumConcurrency: !Ref MaximumConcurrency
+
+  PartitionsFunction:
+    Type: AWS::Serverless::Function
+    Condition: KeepsPartitions
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties:
+        Binary: lakereflex-partitions
+    Properties:
+      CodeUri: ./
+      Handler: bootstrap
+      Runtime: provided.al2023
+      Architectures: [!Ref Architecture]
+      MemorySize: 512
+      Timeout: 120
+      Role: !GetAtt PartitionsRole.Arn
+      LoggingConfig:
+        LogGroup: !Ref PartitionsLogs
+      Environment:
+        Variables:
+          LAKEREFLEX_CONFIG: !Sub s3://${ConfigBucket}/${ConfigKey}
+
+  PartitionsLogs:
+    Type: AWS::Logs::LogGroup
+    Condition: KeepsPartitions
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      RetentionInDays: 30
+
+  PartitionsRole:
+    Type: AWS::IAM::Role
+    Condition: KeepsPartitions
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: lambda.amazonaws.com }
+            Action: sts:AssumeRole
+      ManagedPolicyArns: [!Ref CatalogPolicy]
+      Policies:
+        - PolicyName: partitions
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              # Objects are only asked whether they exist, where an event's key can be read in two ways.
+              - Sid: FindObjectsAndReadConfig
+                Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - !If [ServesOthers, !Sub "arn:${AWS::Partition}:s3:::${PartitionsBucket}/${PartitionsPrefix}*", !Ref AWS::NoValue]
+                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}/${ConfigKey}
+              - Sid: ListPartitions
+                Effect: Allow
+                Action: s3:ListBucket
+                Resource:
+                  - !If [Crawls, !Sub "arn:${AWS::Partition}:s3:::${CrawlBucket}", !Ref AWS::NoValue]
+                  - !If [ServesOthers, !Sub "arn:${AWS::Partition}:s3:::${PartitionsBucket}", !Ref AWS::NoValue]
+                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}
+              - !If
+                - HasPartitionsDatabase
+                - Sid: KeepOtherDatabase
+                  Effect: Allow
+                  Action:
+                    - glue:GetTable
+                    - glue:GetPartition
+                    - glue:BatchGetPartition
+                    - glue:CreatePartition
+                    - glue:BatchCreatePartition
+                    - glue:DeletePartition
+                    - glue:BatchDeletePartition
+                  Resource:
+                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
+                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${PartitionsDatabase}
+                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${PartitionsDatabase}/*
+                - !Ref AWS::NoValue
+              - Sid: WriteLogs
+                Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt PartitionsLogs.Arn
+              - Sid: TakeEvents
+                Effect: Allow
+                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                Resource: !GetAtt PartitionsQueue.Arn
+
+  PartitionsDeadLetters:
+    Type: AWS::SQS::Queue
+    Condition: KeepsPartitions
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+
+  PartitionsQueue:
+    Type: AWS::SQS::Queue
+    Condition: KeepsPartitions
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      VisibilityTimeout: 725
+      MessageRetentionPeriod: 345600
+      SqsManagedSseEnabled: true
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt PartitionsDeadLetters.Arn
+        maxReceiveCount: 5
+
+  # `classify` adds the partitions of crawled tables, since it must see a file's columns first.
+  CrawledDeletionsRule:
+    Type: AWS::Events::Rule
+    Condition: Crawls
+    Properties:
+      EventPattern:
+        source: [aws.s3]
+        detail-type: [Object Deleted]
+        detail:
+          bucket:
+            name: [!Ref CrawlBucket]
+          object:
+            key:
+              - !If [HasCrawlPrefix, { prefix: !Ref CrawlPrefix }, { exists: true }]
+      Targets:
+        - Id: partitions
+          Arn: !GetAtt PartitionsQueue.Arn
+
+  PartitionsRule:
+    Type: AWS::Events::Rule
+    Condition: ServesOthers
+    Properties:
+      EventPattern:
+        source: [aws.s3]
+        detail-type: [Object Created, Object Deleted]
+        detail:
+          bucket:
+            name: [!Ref PartitionsBucket]
+          object:
+            key:
+              - !If [HasPartitionsPrefix, { prefix: !Ref PartitionsPrefix }, { exists: true }]
+      Targets:
+        - Id: partitions
+          Arn: !GetAtt PartitionsQueue.Arn
+
+  PartitionsQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Condition: KeepsPartitions
+    Properties:
+      Queues: [!Ref PartitionsQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: events.amazonaws.com }
+            Action: sqs:SendMessage
+            Resource: !GetAtt PartitionsQueue.Arn
+            Condition:
+              ArnEquals:
+                "aws:SourceArn":
+                  - !If [Crawls, !GetAtt CrawledDeletionsRule.Arn, !Ref AWS::NoValue]
+                  - !If [ServesOthers, !GetAtt PartitionsRule.Arn, !Ref AWS::NoValue]
+
+  PartitionsQueueSource:
+    Type: AWS::Lambda::EventSourceMapping
+    Condition: KeepsPartitions
+    Properties:
+      FunctionName: !Ref PartitionsFunction
+      EventSourceArn: !GetAtt PartitionsQueue.Arn
+      BatchSize: 1000
+      MaximumBatchingWindowInSeconds: 1
+      FunctionResponseTypes: [ReportBatchItemFailures]
+      ScalingConfig:
+        MaximumConcurrency: !Ref MaximumConcurrency
+
 Outputs:
   ConvertFunction:
     Condition: Converts
@@ -484,3 +833,17 @@ Outputs:
     Condition: Syncs
     Description: Events whose tables could not be published. The function's log has the cause.
     Value: !Ref ManifestsDeadLetters
+  ClassifyFunction:
+    Condition: Crawls
+    Value: !Ref ClassifyFunction
+  ClassifyDeadLetterQueue:
+    Condition: Crawls
+    Description: Events whose objects could not be read or registered. The function's log has the cause.
+    Value: !Ref ClassifyDeadLetters
+  PartitionsFunction:
+    Condition: KeepsPartitions
+    Value: !Ref PartitionsFunction
+  PartitionsDeadLetterQueue:
+    Condition: KeepsPartitions
+    Description: Events whose partitions could not be added or dropped. The function's log has the cause.
+    Value: !Ref PartitionsDeadLetters

@@ -58,9 +58,10 @@ class Cli:
         self.folder, self.env = folder, env
 
     def __call__(self, *args, status=0):
+        """With `status=None`, something may be set aside or not."""
         command = [BINARIES / "lakereflex", *args]
         done = subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True, timeout=300)
-        assert done.returncode == status, done.stderr + done.stdout[:2000]
+        assert done.returncode in ((0, 3) if status is None else (status,)), done.stderr + done.stdout[:2000]
         return done
 
     def report(self, *args, status=0):
@@ -115,6 +116,12 @@ def assert_in_typed_columns(rows, records):
     for row, record in zip(rows, records, strict=True):
         columns = {name: value for name, value in row.items() if name not in ("_source", "_rescued")}
         assert collections.Counter(scalars(columns, 100)) == collections.Counter(scalars(record))
+
+
+def writes(calls):
+    return {
+        name: count for name, count in calls.items() if not any(word in name for word in ("GET", "Get", "LIST", "HEAD"))
+    }
 
 
 def s3_event(bucket, *keys):

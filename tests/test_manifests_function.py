@@ -11,7 +11,7 @@ import pytest
 from delta_log import Log, field, on_s3, protocol, remove, struct_of
 from published import InGlue, both
 from stack import Lambda
-from support import BINARIES, ROOT, Cli, bridge_event, s3_event, sqs_event
+from support import BINARIES, ROOT, Cli, bridge_event, s3_event, sqs_event, writes
 
 FUNCTION = BINARIES / "lakereflex-manifests"
 SAMPLES = ROOT / "events/manifests"
@@ -39,12 +39,6 @@ def woken(bucket, log, table="t"):
 
 def ids(bucket, name="t"):
     return sorted(row["id"] for row in both(InGlue, bucket, name).rows())
-
-
-def writes(calls):
-    return {
-        name: count for name, count in calls.items() if not any(word in name for word in ("GET", "Get", "LIST", "HEAD"))
-    }
 
 
 @pytest.mark.parametrize("sample", sorted(SAMPLES.glob("*.json")), ids=lambda path: path.stem)

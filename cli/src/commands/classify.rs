@@ -48,7 +48,8 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
     let (store, mut files, mut status) = (context.services.store.clone(), Vec::new(), Status::Done);
     for file in &args.files {
         let (at, store) = (Location::parse(file)?, store.clone());
-        let read = tokio::spawn(async move { classify(&*store, &at, 0, &text).await.map(|shape| (at, shape)) });
+        let size = store.head(&at).await?.map_or(0, |object| object.size);
+        let read = tokio::spawn(async move { classify(&*store, &at, size, &text).await.map(|shape| (at, shape)) });
         let (at, shape) = read.await.map_err(|_| Error::bad_data(format!("{file} is too damaged to read")))??;
         let shape = shape.ok_or_else(|| Error::other(format!("there is no file at {at}")))?;
         status = status.and(if shape.obstacle.is_some() { Status::SetAside } else { Status::Done });

@@ -13,6 +13,9 @@ pub struct Observed {
     pub strings: u64,
     /// Values kept as their text, because no column gives them back.
     pub exact: u64,
+    /// Of those, the whole numbers beyond 64 bits.
+    #[serde(skip)]
+    pub long_integers: u64,
     pub object: Option<Box<ObservedObject>>,
     pub list: Option<Box<ObservedList>>,
 }
@@ -41,6 +44,7 @@ impl Observed {
         self.doubles += later.doubles;
         self.strings += later.strings;
         self.exact += later.exact;
+        self.long_integers += later.long_integers;
         if let Some(later) = later.list {
             let list = self.list.get_or_insert_default();
             list.count += later.count;

@@ -33,6 +33,7 @@ pub struct Faulty {
     pub lost_replies: f32,
     pub requests: AtomicUsize,
     pub writes: AtomicUsize,
+    pub longest_range: AtomicUsize,
     /// The test's own thread. The paused clock stands still while any other works, so those cannot sleep.
     pub sleeper: ThreadId,
 }
@@ -47,6 +48,7 @@ impl Faulty {
             lost_replies: 0.0,
             requests: 0.into(),
             writes: 0.into(),
+            longest_range: 0.into(),
             sleeper: thread::current().id(),
         }
     }
@@ -83,6 +85,7 @@ impl Store for Faulty {
     }
 
     async fn range(&self, at: &Location, range: Range<u64>) -> Result<Option<Bytes>> {
+        self.longest_range.fetch_max((range.end - range.start) as usize, Ordering::Relaxed);
         self.request(false, self.inner.range(at, range)).await
     }
 

@@ -49,7 +49,7 @@ fn kind(seen: &Observed) -> Type {
         (count, _, Some(list)) if count == list.count => Type::List(kind(&list.element).into()),
         (count, ..) if count == seen.booleans => Type::leaf("boolean"),
         (count, ..) if count == seen.integers && seen.exact == 0 => Type::leaf("bigint"),
-        (count, ..) if count == numbers && seen.doubles > 0 => Type::leaf("double"),
+        (count, ..) if count == numbers && seen.doubles > 0 && seen.long_integers == 0 => Type::leaf("double"),
         _ => Type::leaf("string"),
     }
 }

@@ -187,6 +187,7 @@ impl Slot {
             entries: object.entries.as_ref().map(|entries| entries.values.observe()),
         };
         let list = |list: &List| ObservedList { count: list.rows.len() as u64, element: list.items.values.observe() };
+        let is_whole = |text: &&[u8]| text.iter().all(|byte| byte.is_ascii_digit() || *byte == b'-');
         Observed {
             nulls: self.nulls.len() as u64,
             booleans: count(&self.booleans),
@@ -194,6 +195,7 @@ impl Slot {
             doubles: count(&self.doubles),
             strings: count(&self.strings),
             exact: count(&self.exact),
+            long_integers: self.exact.iter().flat_map(|leaf| leaf.values.iter()).filter(is_whole).count() as u64,
             object: self.object.as_deref().map(object).map(Box::new),
             list: self.list.as_deref().map(list).map(Box::new),
         }

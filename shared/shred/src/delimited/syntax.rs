@@ -19,9 +19,9 @@ pub struct Fit {
 }
 
 /// A wrong delimiter leaves the right one in its cells.
-fn plausibility(cell: &str, is_quoted_row: bool) -> f64 {
+fn plausibility(cell: &str, is_quoted_row: bool, rivals: &[char]) -> f64 {
     match CellKind::of(cell.trim().as_bytes()) {
-        CellKind::Text if !is_quoted_row && cell.contains([';', '\t', '|', '\u{1}']) => 0.2,
+        CellKind::Text if !is_quoted_row && cell.contains(rivals) => 0.2,
         CellKind::Text if !is_quoted_row && cell.contains([',', '"']) => 0.5,
         CellKind::Text if cell.starts_with(' ') => 0.7,
         CellKind::Text => 0.9,
@@ -41,11 +41,19 @@ fn fit(text: &[u8], is_whole: bool, syntax: Syntax, preference: f64) -> Option<F
     let titles = rows.iter().take_while(|row| row.cells.len() != width).count();
     let short = rows[titles..].iter().filter(is_sound).filter(|row| row.cells.len() < width).count();
     let evenness = (count as f64 + short as f64 * 0.5) / (rows.len() as f64 - titles as f64 * 0.75);
-    let cells = even().flat_map(|row| row.cells.iter().map(|cell| plausibility(cell, row.quotes == Quotes::Enclose)));
+    // Where every row fits, a delimiter that the first one lacks is no rival.
+    let is_rival = |mark: &char| count < rows.len() || rows[0].cells.iter().any(|cell| cell.contains(*mark));
+    let rivals = &[';', '\t', '|', '\u{1}'].into_iter().filter(is_rival).collect::<Vec<_>>();
+    let cells =
+        even().flat_map(|row| row.cells.iter().map(|cell| plausibility(cell, row.quotes == Quotes::Enclose, rivals)));
     let plausible = cells.sum::<f64>() / (count * width) as f64;
     let enclosed = even().filter(|row| row.quotes == Quotes::Enclose).count() as f64 / count as f64;
     let support = count as f64 / (count as f64 + 0.5) * if width == 2 { 0.9 } else { 1.0 };
     let has_numbers = |column: usize| even().skip(1).all(|row| CellKind::of(row.cells[column].as_bytes()).is_typed());
+    // A column of words may have a comma in its last row.
+    if count == 1 && titles > 1 {
+        return None;
+    }
     if syntax.delimiter == b' ' && preference < 1.0 && !(count > 2 && width > 2 && (0..width).any(has_numbers)) {
         return None;
     }
