@@ -133,7 +133,8 @@ def test_logs(bucket, query):
         '"GET https://example.com:443/a b HTTP/1.1" "curl/8" ECDHE TLSv1.2 arn "Root=1" "-" "-" 0 '
         '2027-01-04T09:00:00.0Z "forward" "-" "-" "-" "-" "-" "-" TID_1 "later"\n'
     )
-    s3 = 'o b [04/Jan/2027:09:00:00 +0000] 192.0.2.1 - R1 REST.GET.OBJECT k "GET /k HTTP/1.1" 200 - 5 5 7 - "-" "cli" -\n'
+    s3 = "o b [04/Jan/2027:09:00:00 +0000] 192.0.2.1 - R1 REST.GET.OBJECT k "
+    s3 += '"GET /k HTTP/1.1" 200 - 5 5 7 - "-" "cli" -\n'
     front = "#Version: 1.0\n#Fields: date time x-edge-location sc-bytes cs(Host)\n2027-01-04\t09:00:00\tOSL\t-\th\n"
     flow = "version account-id srcaddr dstaddr bytes log-status\n2 012345678901 - - - NODATA\n"
     for name, text in {"apache": apache, "alb": alb, "s3": s3, "front": front, "flow": flow}.items():
