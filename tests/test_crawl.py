@@ -119,6 +119,7 @@ def test_bad_objects_are_named_and_stop_nothing(cli):
         ("f.csv", "id,note\n1,a\n2,ø\n".encode("utf-16"), "UTF-16"),
         ("f.csv", "id,note\n1,a\n2,ø\n".encode("latin1"), "not UTF-8"),
         ("f.csv", b"id,note\n1,a\n\n2,c\n", "line 3 is empty"),
+        ("f.csv", b"id, note\n1, a\n2, c\n", "space after each delimiter"),
         ("f", gzip.compress(b"id,note\n1,a\n2,c\n"), "name that ends in .gz"),
         ("f.json", b'[{"id":1},{"id":2}]', "array"),
         ("f.json", b'{\n "id": 1\n}\n{\n "id": 2\n}\n', "span lines"),

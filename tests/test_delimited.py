@@ -31,6 +31,8 @@ CONVERTED = {
     "joined files": CLEAN.replace("\n3,", "\nid,zip,name,price\n3,"),
     "decimal commas": CLEAN.replace(",", ";").replace("1.5", "1,5"),
     "quoted": CLEAN.replace("Ann", '"Ann"').replace("\n2,", '\n"2",'),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "aligned and quoted": CLEAN.replace(",", ",   ").replace("Ann", '"Ann"'),
     "utf-16": CLEAN.encode("utf-16"),
     "gzip": gzip.compress(CLEAN.encode()),
 }
@@ -68,6 +70,13 @@ def test_crawl_gives_the_table_of_the_clean_file(bucket, trino, name):
 def test_the_header(cli, text, names):
     (found,) = cli.report("classify", cli.write("in.csv", text))["files"]
     assert [column["name"] for column in found["columns"]] == names
+
+
+def test_spaces_are_dropped_only_where_every_delimiter_has_them(cli):
+    cli("convert", cli.write("spaced", 'id, name\n1, "Doe,  J.\nJr"\n2, Bo\n'), "--to", "t")
+    assert [row["name"] for row in cli.cat()] == ["Doe,  J.\nJr", "Bo"]
+    cli("convert", cli.write("tight", "id,name\n1, Ann\n2,Bo\n"), "--to", "u")
+    assert [row["name"] for row in cli.rows("u")] == [" Ann", "Bo"]
 
 
 def test_options_overrule_what_is_found(cli):

@@ -39,5 +39,5 @@ pub async fn each(store: &dyn Store, root: &Location, mut take: impl FnMut(Entry
         let is_before_end = move |entry: &Entry| future::ok(end.as_ref().is_none_or(|end| entry.location <= *end));
         store.list_after(root, &starts[index]).try_take_while(is_before_end).boxed()
     };
-    stream::select_all((0..starts.len()).map(stretch)).try_for_each(|entry| future::ok(take(entry))).await
+    stream::select_all((0..starts.len()).map(stretch)).map_ok(take).try_collect().await
 }

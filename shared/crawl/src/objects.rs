@@ -1,15 +1,19 @@
 //! The objects of one run, and their shapes.
+use std::sync::Arc;
+
 use futures::{StreamExt, stream};
 use indexmap::{IndexMap, IndexSet};
 use lakereflex_core::config::CrawlJob;
 use lakereflex_core::{Services, digest};
+use tokio::sync::Semaphore;
 
-use crate::classify;
+use crate::classify::{classify, first_read};
 use crate::define::Counted;
 use crate::report::Report;
 use crate::shape::{Format, Shape};
 
 const READS_AT_ONCE: usize = 64;
+const BYTES_AT_ONCE: usize = 16_000_000;
 
 /// Small, since a crawl holds every one.
 pub struct Object {
@@ -54,12 +58,16 @@ impl Shapes {
 
     /// Reads the objects that have no shape yet.
     pub async fn classify(&mut self, services: &Services, job: &CrawlJob, objects: &mut [Object], report: &mut Report) {
+        let room = Arc::new(Semaphore::new(BYTES_AT_ONCE));
         let read = |object| {
             let object: &mut Object = object;
-            let (store, at, size, text) =
-                (services.store.clone(), job.root.with_key(&*object.key), object.size, job.text);
+            let (store, room, at, size, text) =
+                (services.store.clone(), room.clone(), job.root.with_key(&*object.key), object.size, job.text);
             // On its own task it can use any processor, and a library's panic is that object's alone.
-            let task = tokio::spawn(async move { classify(&*store, &at, size, &text).await });
+            let task = tokio::spawn(async move {
+                let _held = room.acquire_many(first_read(&at, size)).await;
+                classify(&*store, &at, size, &text).await
+            });
             async move { (task.await, object) }
         };
         let mut reads = stream::iter(objects.iter_mut().filter(|object| object.shape.is_none()))

@@ -35,6 +35,9 @@ pub fn shape(text: &Sample, name: &str, settings: &TextSettings) -> Option<Shape
     if str::from_utf8(&text.bytes).is_err_and(|error| error.error_len().is_some()) {
         shape.needs_converting("it is not UTF-8, which engines read", " --encoding windows-1252");
     }
+    if syntax.is_spaced {
+        shape.needs_converting("it has a space after each delimiter, which engines would keep in each value", "");
+    }
     let obstacles = [
         (flaws.line_break_in_cell, "has a line break inside quotes, where engines would start a new row"),
         (flaws.broken_quotes, "has a quoted cell that never ends, or goes on after its end"),

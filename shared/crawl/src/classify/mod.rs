@@ -28,11 +28,20 @@ pub struct Sample {
     is_whole: bool,
 }
 
+/// A name is no proof, but it tells which end to read first.
+fn starts_at_footer(at: &Location, size: u64) -> bool {
+    size > object::TAIL && at.key().ends_with(".parquet")
+}
+
+/// The bytes that [`classify`] is expected to hold.
+pub fn first_read(at: &Location, size: u64) -> u32 {
+    (if starts_at_footer(at, size) { object::TAIL } else { size.min(BLOCK) }) as u32
+}
+
 /// `None` if the object is gone. `size` is only a hint, and may be zero. An error is the store's, never the content's.
 pub async fn classify(store: &dyn Store, at: &Location, size: u64, text: &TextSettings) -> Result<Option<Shape>> {
     let mut object = Object::new(store, at, size);
-    // A name is no proof, but it tells which end to read first.
-    if size > object::TAIL && at.key().ends_with(".parquet") {
+    if starts_at_footer(at, size) {
         match columnar::parquet(&mut object, object::TAIL).await? {
             Some(shape) if shape.obstacle.is_some() => {}
             found => return Ok(found),

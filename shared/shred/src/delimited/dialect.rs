@@ -68,7 +68,12 @@ pub fn sniff(text: &[u8], is_whole: bool, name: &str, settings: &TextSettings) -
     if text.iter().take(4096).filter(is_binary).count() * 50 > text.len().min(4096) {
         return None;
     }
-    let one_column = Syntax { delimiter: settings.delimiter.unwrap_or(b','), quote: Some(b'"'), has_backslash: false };
+    let one_column = Syntax {
+        delimiter: settings.delimiter.unwrap_or(b','),
+        quote: Some(b'"'),
+        has_backslash: false,
+        is_spaced: false,
+    };
     let (syntax, width) = match syntax::best(text, is_whole, settings.delimiter) {
         Some(fit) if fit.rows > 1 && fit.evenness >= 0.75 => (fit.syntax, fit.width),
         Some(fit) if is_declared && fit.evenness >= 0.3 => (fit.syntax, fit.width),
@@ -112,7 +117,7 @@ pub fn sniff(text: &[u8], is_whole: bool, name: &str, settings: &TextSettings) -
     let opens_cell = |row: &Row| {
         text[row.offset..][..row.length]
             .split(|byte| *byte == syntax.delimiter)
-            .any(|cell| cell.first() == syntax.quote.as_ref())
+            .any(|cell| cell.iter().find(|byte| !syntax.is_spaced || **byte != b' ') == syntax.quote.as_ref())
     };
     // Engines skip the header, so its own quotes count for nothing.
     let is_quoted = body.iter().any(|row| row.quotes != Quotes::None && opens_cell(row));

@@ -12,6 +12,8 @@ pub struct Syntax {
     pub quote: Option<u8>,
     /// Whether a backslash escapes a quote in a quoted cell. A doubled quote always does.
     pub has_backslash: bool,
+    /// Whether spaces after a delimiter belong to it, as in `a, b, c`.
+    pub is_spaced: bool,
 }
 
 /// What the quotes in a row do, from the most harmless.
@@ -34,6 +36,7 @@ pub struct Rows<R> {
     cells: Vec<u8>,
     ends: Vec<usize>,
     width: usize,
+    lacks_space: bool,
     consumed: u64,
 }
 
@@ -46,16 +49,34 @@ impl<R: BufRead> Rows<R> {
         let mut builder = ReaderBuilder::new();
         builder.delimiter(syntax.delimiter).quoting(syntax.quote.is_some()).quote(syntax.quote.unwrap_or(b'"'));
         let parser = builder.escape(syntax.has_backslash.then_some(b'\\')).build();
-        Self { input, syntax, parser, raw: Vec::new(), cells: vec![0; 1024], ends: vec![0; 64], width: 0, consumed: 0 }
+        let (cells, ends) = (vec![0; 1024], vec![0; 64]);
+        Self { input, syntax, parser, raw: Vec::new(), cells, ends, width: 0, lacks_space: false, consumed: 0 }
     }
 
     /// Gives `false` at the end.
     pub fn advance(&mut self) -> io::Result<bool> {
-        let mut filled = 0;
-        self.width = 0;
+        let (mut filled, mut is_at_cell) = (0, false);
+        (self.width, self.lacks_space) = (0, false);
         self.raw.clear();
         loop {
-            let input = self.input.fill_buf()?;
+            let mut input = self.input.fill_buf()?;
+            // The parser cannot skip spaces, so it gets a cell at a time.
+            if self.syntax.is_spaced {
+                let delimiter = self.syntax.delimiter;
+                match input.first().filter(|_| is_at_cell) {
+                    Some(b' ') if self.raw.len() <= MAX_RECORD_BYTES => {
+                        self.raw.push(b' ');
+                        self.input.consume(1);
+                        self.consumed += 1;
+                        continue;
+                    }
+                    Some(next) => {
+                        self.lacks_space |= !self.raw.ends_with(b" ") && *next != delimiter && !is_line_end(next);
+                    }
+                    None => {}
+                }
+                input = &input[..memchr::memchr(delimiter, input).map_or(input.len(), |at| at + 1)];
+            }
             let (result, read, written, ended) =
                 self.parser.read_record(input, &mut self.cells[filled..], &mut self.ends[self.width..]);
             let mut taken = &input[..read];
@@ -66,6 +87,7 @@ impl<R: BufRead> Rows<R> {
             self.raw.extend_from_slice(&taken[blank..]);
             self.input.consume(read);
             (filled, self.width, self.consumed) = (filled + written, self.width + ended, self.consumed + read as u64);
+            is_at_cell = ended > 0;
             match result {
                 _ if self.raw.len() > MAX_RECORD_BYTES => {
                     let (at, limit) = (self.offset(), MAX_RECORD_BYTES >> 20);
@@ -103,12 +125,13 @@ impl<R: BufRead> Rows<R> {
 
     /// The parser accepts any quotes, and would join rows where one never ends.
     pub fn quotes(&self) -> Quotes {
-        let (Syntax { delimiter, quote, has_backslash }, text) = (self.syntax, self.text());
+        let (Syntax { delimiter, quote, has_backslash, .. }, text) = (self.syntax, self.text());
         let Some(quote) = quote else { return Quotes::None };
         let (mut found, mut at) = (Quotes::None, 0);
         while let Some(opening) = memchr::memchr(quote, &text[at..]).map(|distance| at + distance) {
             at = opening + 1;
-            if opening > 0 && text[opening - 1] != delimiter {
+            let mut before = text[..opening].iter().rev().skip_while(|byte| self.syntax.is_spaced && **byte == b' ');
+            if opening > 0 && before.next() != Some(&delimiter) {
                 found = Quotes::Stray;
                 continue;
             }
@@ -137,6 +160,8 @@ pub struct Row {
     pub offset: usize,
     pub length: usize,
     pub quotes: Quotes,
+    /// Under a spaced syntax, whether a value follows its delimiter at once.
+    pub lacks_space: bool,
 }
 
 impl Row {
@@ -156,6 +181,7 @@ pub fn sample(text: &[u8], is_whole: bool, syntax: Syntax) -> impl Iterator<Item
             offset: rows.offset() as usize,
             length: rows.text().len(),
             quotes: rows.quotes(),
+            lacks_space: rows.lacks_space,
         })
     })
 }

@@ -19,11 +19,11 @@ pub struct Fit {
 }
 
 /// A wrong delimiter leaves the right one in its cells.
-fn plausibility(cell: &str, is_quoted_row: bool, rivals: &[char]) -> f64 {
+fn plausibility(cell: &str, is_quoted_row: bool, follows_space: bool, rivals: &[char]) -> f64 {
     match CellKind::of(cell.trim().as_bytes()) {
         CellKind::Text if !is_quoted_row && cell.contains(rivals) => 0.2,
         CellKind::Text if !is_quoted_row && cell.contains([',', '"']) => 0.5,
-        CellKind::Text if cell.starts_with(' ') => 0.7,
+        CellKind::Text if follows_space || cell.starts_with(' ') => 0.7,
         CellKind::Text => 0.9,
         _ => 1.0,
     }
@@ -44,8 +44,12 @@ fn fit(text: &[u8], is_whole: bool, syntax: Syntax, preference: f64) -> Option<F
     // Where every row fits, a delimiter that the first one lacks is no rival.
     let is_rival = |mark: &char| count < rows.len() || rows[0].cells.iter().any(|cell| cell.contains(*mark));
     let rivals = &[';', '\t', '|', '\u{1}'].into_iter().filter(is_rival).collect::<Vec<_>>();
-    let cells =
-        even().flat_map(|row| row.cells.iter().map(|cell| plausibility(cell, row.quotes == Quotes::Enclose, rivals)));
+    let cells = even().flat_map(|row| {
+        let cells = row.cells.iter().enumerate();
+        cells.map(|(column, cell)| {
+            plausibility(cell, row.quotes == Quotes::Enclose, syntax.is_spaced && column > 0, rivals)
+        })
+    });
     let plausible = cells.sum::<f64>() / (count * width) as f64;
     let enclosed = even().filter(|row| row.quotes == Quotes::Enclose).count() as f64 / count as f64;
     let support = count as f64 / (count as f64 + 0.5) * if width == 2 { 0.9 } else { 1.0 };
@@ -59,6 +63,11 @@ fn fit(text: &[u8], is_whole: bool, syntax: Syntax, preference: f64) -> Option<F
     }
     let score = evenness * (0.3 + 0.7 * plausible) * (1.0 + 0.05 * enclosed) * support * preference;
     Some(Fit { syntax, width, evenness, rows: count, score })
+}
+
+fn is_spaced(text: &[u8], is_whole: bool, spaced: Syntax) -> bool {
+    let rows = || sample(text, is_whole, spaced).take(ROWS);
+    spaced.delimiter.is_ascii_punctuation() && !rows().any(|row| row.lacks_space) && rows().any(|row| row.filled() > 1)
 }
 
 /// `None` if no delimiter gives any row two cells.
@@ -75,9 +84,9 @@ pub fn best(text: &[u8], is_whole: bool, given: Option<u8>) -> Option<Fit> {
     let mut best: Option<Fit> = None;
     for (delimiter, preference) in delimiters.into_iter().filter(|(delimiter, _)| holds(&[*delimiter])) {
         for (_, quote, has_backslash, weight) in quotings.into_iter().filter(|(applies, ..)| *applies) {
-            let Some(mut fit) = fit(text, is_whole, Syntax { delimiter, quote, has_backslash }, preference) else {
-                continue;
-            };
+            let spaced = Syntax { delimiter, quote, has_backslash, is_spaced: true };
+            let syntax = Syntax { is_spaced: is_spaced(text, is_whole, spaced), ..spaced };
+            let Some(mut fit) = fit(text, is_whole, syntax, preference) else { continue };
             fit.score *= weight;
             best = best.filter(|best| best.score >= fit.score).or(Some(fit));
         }
