@@ -145,7 +145,7 @@ impl Crawler {
         if self.options.dry_run {
             return Ok(());
         }
-        let saved = seen.save(store, &found.objects, &found.shapes, has_read).await;
+        let saved = seen.save(store, found.objects, &found.shapes, has_read).await;
         saved.map_err(|error| error.with_hint("the tables are up to date; give --state a folder that may be written"))
     }
 

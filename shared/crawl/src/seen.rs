@@ -61,15 +61,16 @@ impl Seen {
     }
 
     /// Of two crawls at once, the first to write stands.
-    pub async fn save(self, store: &dyn Store, objects: &[Object], shapes: &Shapes, has_read: bool) -> Result<()> {
+    pub async fn save(self, store: &dyn Store, objects: Vec<Object>, shapes: &Shapes, has_read: bool) -> Result<()> {
         let mut used = IndexSet::new();
-        let entry = |object: &Object| {
+        let entry = |object: Object| {
             let mut entry = [0; 12];
             entry[..8].copy_from_slice(&object.id.to_be_bytes());
             entry[8..].copy_from_slice(&(used.insert_full(object.shape?).0 as u32).to_be_bytes());
             Some(entry)
         };
-        let mut entries: Vec<_> = objects.iter().filter_map(entry).collect();
+        // Each key is freed as it is passed, which leaves room for the document.
+        let mut entries: Vec<_> = objects.into_iter().filter_map(entry).collect();
         if !has_read && entries.len() == self.count {
             return Ok(());
         }
