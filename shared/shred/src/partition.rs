@@ -1,4 +1,6 @@
 //! Finds each record's partition from its fields.
+use std::fmt::NumBuffer;
+
 use hashbrown::HashMap;
 use lakereflex_core::hive::{NULL_PARTITION, is_usable_value};
 use lakereflex_schema::{RowKey, TimeUnit};
@@ -76,7 +78,7 @@ fn values_of(batch: &Batch, key: &RowKey) -> (Vec<String>, Vec<u32>) {
     if let Some(leaf) = &slot.integers {
         assign(&leaf.rows, &mut |index| match key.unit {
             Some(unit) => distinct.time(number_to_seconds(leaf.values[index]), unit),
-            None => distinct.text(itoa::Buffer::new().format(leaf.values[index]).as_bytes()),
+            None => distinct.text(leaf.values[index].format_into(&mut NumBuffer::new()).as_bytes()),
         });
     }
     if let Some(leaf) = &slot.doubles {

@@ -102,8 +102,7 @@ fn is_alias(found: &DirEntry, folder: &Path) -> bool {
 
 /// The name by which a file or folder sorts in key order.
 fn sort_name(found: &DirEntry) -> impl Iterator<Item = &u8> {
-    let is_folder = found.file_type().is_dir() || found.path_is_symlink() && found.path().is_dir();
-    found.path().as_os_str().as_encoded_bytes().iter().chain(is_folder.then_some(&b'/'))
+    found.path().as_os_str().as_encoded_bytes().iter().chain(found.file_type().is_dir().then_some(&b'/'))
 }
 
 /// What lies in a folder down to `depth`, in key order, without the folders that lie wholly before `after`.
@@ -117,13 +116,21 @@ fn walk(folder: PathBuf, depth: usize, after: String) -> impl Iterator<Item = io
     sorted.filter_entry(is_wanted).filter_map(|found| match found {
         // A link to a folder above holds nothing that the walk does not reach anyway.
         Err(error) if error.loop_ancestor().is_some() => None,
-        found => if_found(found.map_err(io::Error::from)).transpose(),
+        found => if_found(found.map_err(with_cause)).transpose(),
     })
+}
+
+/// walkdir's own text names the path, but not what went wrong there.
+fn with_cause(error: walkdir::Error) -> io::Error {
+    match (error.path(), error.io_error()) {
+        (Some(path), Some(cause)) => io::Error::new(cause.kind(), format!("{}: {cause}", path.display())),
+        _ => error.into(),
+    }
 }
 
 fn file_entry(found: io::Result<DirEntry>) -> io::Result<Option<Entry>> {
     let found = found?;
-    let file = if found.file_type().is_file() { if_found(found.metadata().map_err(io::Error::from))? } else { None };
+    let file = if found.file_type().is_file() { if_found(fs::metadata(found.path()))? } else { None };
     file.map(|file| Ok(entry(Location::local(found.path()).map_err(io::Error::other)?, &file))).transpose()
 }
 
@@ -215,5 +222,42 @@ impl Store for LocalStore {
 
     async fn delete(&self, at: &Location) -> Result<()> {
         on_path(at, |path| if_found(fs::remove_file(path)).map(drop)).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn links_are_followed_in_key_order_and_no_file_is_listed_twice() {
+        let scratch = tempfile::tempdir().unwrap();
+        let path = |name: &str| scratch.path().canonicalize().unwrap().join(name);
+        for file in ["in/a.json", "in/a0", "in/day/b", "outside/c", "d"] {
+            fs::create_dir_all(folder_of(&path(file))).unwrap();
+            fs::write(path(file), file).unwrap();
+        }
+        let links = [("a", "outside"), ("broken", "gone"), ("day/up", "in"), ("latest", "in/day"), ("z", "d")];
+        for (link, target) in links {
+            symlink(path(target), path("in").join(link)).unwrap();
+        }
+        let folder = Location::local(&path("in")).unwrap().as_folder();
+        let listed: Vec<_> = LocalStore.list_after(&folder, "").try_collect().await.unwrap();
+        let names: Vec<_> = listed.iter().map(|file| &file.location.key()[folder.key().len()..]).collect();
+        assert_eq!(names, ["a.json", "a/c", "a0", "day/b", "z"]);
+        for file in &listed {
+            assert_eq!(file.version, LocalStore.head(&file.location).await.unwrap().unwrap().version);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_listing_that_fails_says_where_and_why() {
+        let scratch = tempfile::tempdir().unwrap();
+        symlink("knot", scratch.path().join("knot")).unwrap();
+        let folder = Location::local(scratch.path()).unwrap().as_folder();
+        let error = LocalStore.list_after(&folder, "").try_collect::<Vec<_>>().await.unwrap_err().to_string();
+        assert!(error.contains("knot: ") && error.contains("(os error"), "{error}");
     }
 }

@@ -114,7 +114,7 @@ impl Encoder {
         info.dictionary_size = info.range.len();
 
         frame.write_levels(rows, &mut self.definitions, &mut self.body);
-        let width = rle::width_of(num_values - 1).max(1);
+        let width = (num_values - 1).bit_width().max(1);
         self.body.push(width as u8);
         rle::write(&self.numbers, width, &mut self.body);
         self.write_data_page(&mut info, Encoding::RLE_DICTIONARY, &[])?;

@@ -92,7 +92,7 @@ impl Frame {
         definitions.truncate(at);
         repetitions.truncate(at);
         let mut encoded = Vec::new();
-        with_length(&mut encoded, |out| rle::write(&repetitions, rle::width_of(repeated.into()), out));
+        with_length(&mut encoded, |out| rle::write(&repetitions, repeated.bit_width(), out));
         let repetitions = Rc::new(Repetitions { levels: repetitions, max: repeated, encoded });
         Self {
             definitions,
@@ -107,7 +107,7 @@ impl Frame {
     pub fn write_levels(&self, rows: Option<&Rows>, scratch: &mut Vec<u8>, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.repetitions.encoded);
         let present = self.level + u8::from(rows.is_some());
-        let (width, count) = (rle::width_of(present.into()), self.definitions.len());
+        let (width, count) = (present.bit_width(), self.definitions.len());
         with_length(out, |out| match rows {
             Some(rows) if rows.len() == count => rle::write_run(present.into(), count, width, out),
             Some(rows) if !rows.is_empty() => {

@@ -1,4 +1,6 @@
 //! Collects, by record and JSON Pointer, the text of what the columns cannot give back.
+use std::fmt::NumBuffer;
+
 use crate::batch::{Items, Leaf, Object, Rows, Slot, Strings, Values};
 
 /// Pointers can be many times the size of their values. Past this, a row group's records are rescued whole instead.
@@ -31,10 +33,10 @@ impl Trail<'_> {
 
     fn write_pointer(&self, position: usize, pointer: &mut Vec<u8>) {
         let Some((above, above_position, owner)) = self.owner(position) else { return };
-        let mut index = itoa::Buffer::new();
+        let mut index = NumBuffer::new();
         let step = match *self {
             Self::Item { items, .. } if items.keys.len() > 0 => items.keys.get(position),
-            Self::Item { items, .. } => index.format(position - items.range(owner).start).as_bytes(),
+            Self::Item { items, .. } => (position - items.range(owner).start).format_into(&mut index).as_bytes(),
             Self::Field { key, .. } => key.as_bytes(),
             Self::Record => b"",
         };

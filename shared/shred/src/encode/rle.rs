@@ -34,10 +34,6 @@ impl Packable for u16 {
     }
 }
 
-pub fn width_of(max: u32) -> u32 {
-    u32::BITS - max.leading_zeros()
-}
-
 pub fn write_varint(mut value: usize, out: &mut Vec<u8>) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);

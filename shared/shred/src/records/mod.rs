@@ -2,6 +2,7 @@
 mod patch;
 mod view;
 
+use std::fmt::NumBuffer;
 use std::fs::File;
 use std::io::Write;
 
@@ -50,7 +51,7 @@ pub(crate) fn write_boolean(value: bool, out: &mut Vec<u8>) {
 }
 
 pub(crate) fn write_integer(value: i64, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+    out.extend_from_slice(value.format_into(&mut NumBuffer::new()).as_bytes());
 }
 
 pub(crate) fn write_double(value: f64, out: &mut Vec<u8>) {

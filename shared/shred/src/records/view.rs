@@ -1,5 +1,6 @@
 //! Puts the columns of a choice back together, path by path.
 use std::collections::HashSet;
+use std::fmt::NumBuffer;
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
@@ -145,7 +146,7 @@ impl<'a> View<'a> {
             if place > 0 {
                 out.push(b',');
             }
-            if !self.write(index, patch.and_then(|patch| patch.child(itoa::Buffer::new().format(place))), out) {
+            if !self.write(index, patch.and_then(|patch| patch.child(place.format_into(&mut NumBuffer::new()))), out) {
                 out.extend_from_slice(b"null");
             }
         }

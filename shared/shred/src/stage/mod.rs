@@ -231,7 +231,7 @@ impl Run<'_> {
             let pages = (text_size * 2 >= self.chunk_size)
                 .then(|| self.spool.keep(encoder.seal(batch, text_size)?))
                 .transpose()?;
-            let kept = self.spool.keep(&postcard::to_stdvec(&batch).map_err(Error::other)?)?;
+            let kept = self.spool.keep(&postcard::to_vec(&batch).map_err(Error::other)?)?;
             let mut output = lock(&self.output);
             let pieces = output.partitions.entry(std::mem::take(&mut groups.values[group as usize])).or_default();
             pieces.push((index, Piece { batch: kept, pages, text_size, rows: batch.rows }));

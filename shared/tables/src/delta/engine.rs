@@ -12,8 +12,8 @@ use delta_kernel::engine::arrow_utils as kernel_arrow;
 use delta_kernel::history_manager::error::LogHistoryError;
 use delta_kernel::schema::{SchemaRef, StructType};
 use delta_kernel::{
-    DeltaResult, DeltaResultIterator, DeltaResultIteratorStatic, EngineData, Error as KernelError, EvaluationHandler,
-    FileDataReadResultIterator, FileMeta, FileSlice, FilteredEngineData, JsonHandler, ParquetFooter, ParquetHandler,
+    EngineData, EvaluationHandler, FileDataReadResultIterator, FileMeta, FileSlice, FilteredEngineData, JsonHandler,
+    KernelError, KernelResult, KernelResultIterator, KernelResultIteratorStatic, ParquetFooter, ParquetHandler,
     PredicateRef, StorageHandler,
 };
 use futures::future;
@@ -70,7 +70,7 @@ pub fn kernel_error(root: &Location, error: KernelError) -> Error {
     Error::bad_data(text.replace(ROOT.as_str(), &root.to_string()))
 }
 
-fn read_only<T>() -> DeltaResult<T> {
+fn read_only<T>() -> KernelResult<T> {
     Err(KernelError::unsupported("this engine only reads"))
 }
 
@@ -191,12 +191,12 @@ impl Engine {
 
 fn engine_data(
     batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
-) -> DeltaResult<FileDataReadResultIterator> {
+) -> KernelResult<FileDataReadResultIterator> {
     let data = |batch| Box::new(delta_kernel::engine::arrow_data::ArrowEngineData::new(batch)) as Box<dyn EngineData>;
     Ok(Box::new(batches.map(move |batch| batch.map(data).map_err(passed))))
 }
 
-pub fn file_meta(log_file: &Entry) -> DeltaResult<FileMeta> {
+pub fn file_meta(log_file: &Entry) -> KernelResult<FileMeta> {
     let mut url = ROOT.join(LOG_FOLDER)?;
     url.path_segments_mut()
         .map_err(|()| KernelError::generic("not a folder"))?
@@ -206,12 +206,12 @@ pub fn file_meta(log_file: &Entry) -> DeltaResult<FileMeta> {
 }
 
 impl StorageHandler for Engine {
-    fn list_from(&self, path: &Url) -> DeltaResult<DeltaResultIteratorStatic<FileMeta>> {
+    fn list_from(&self, path: &Url) -> KernelResult<KernelResultIteratorStatic<FileMeta>> {
         let after = path.path().rsplit('/').next().unwrap_or_default();
         Ok(Box::new(self.listing(after).map_err(passed)?.into_iter().map(|file| file_meta(&file))))
     }
 
-    fn read_files(&self, files: Vec<FileSlice>) -> DeltaResult<DeltaResultIteratorStatic<Bytes>> {
+    fn read_files(&self, files: Vec<FileSlice>) -> KernelResult<KernelResultIteratorStatic<Bytes>> {
         let engine = self.clone();
         Ok(Box::new(files.into_iter().map(move |(url, range)| {
             let (store, at) = (&engine.reader.store, engine.locate(&url).map_err(passed)?);
@@ -224,28 +224,28 @@ impl StorageHandler for Engine {
         })))
     }
 
-    fn head(&self, path: &Url) -> DeltaResult<FileMeta> {
+    fn head(&self, path: &Url) -> KernelResult<FileMeta> {
         let at = self.locate(path).map_err(passed)?;
         let file = self.reader.wait(self.reader.store.head(&at)).map_err(passed)?;
         let file = file.ok_or_else(|| KernelError::file_not_found(at))?;
         Ok(FileMeta::new(path.clone(), file.modified.as_millis() as i64, file.size))
     }
 
-    fn copy_atomic(&self, _: &Url, _: &Url) -> DeltaResult<()> {
+    fn copy_atomic(&self, _: &Url, _: &Url) -> KernelResult<()> {
         read_only()
     }
 
-    fn put(&self, _: &Url, _: Bytes, _: bool) -> DeltaResult<()> {
+    fn put(&self, _: &Url, _: Bytes, _: bool) -> KernelResult<()> {
         read_only()
     }
 
-    fn delete(&self, _: &Url) -> DeltaResult<()> {
+    fn delete(&self, _: &Url) -> KernelResult<()> {
         read_only()
     }
 }
 
 impl JsonHandler for Engine {
-    fn parse_json(&self, texts: Box<dyn EngineData>, schema: SchemaRef) -> DeltaResult<Box<dyn EngineData>> {
+    fn parse_json(&self, texts: Box<dyn EngineData>, schema: SchemaRef) -> KernelResult<Box<dyn EngineData>> {
         kernel_arrow::parse_json(texts, schema)
     }
 
@@ -254,11 +254,11 @@ impl JsonHandler for Engine {
         files: &[FileMeta],
         schema: SchemaRef,
         _: Option<PredicateRef>,
-    ) -> DeltaResult<FileDataReadResultIterator> {
+    ) -> KernelResult<FileDataReadResultIterator> {
         engine_data(self.json_files(files, schema).flatten())
     }
 
-    fn write_json_file(&self, _: &Url, _: DeltaResultIterator<'_, FilteredEngineData>, _: bool) -> DeltaResult<u64> {
+    fn write_json_file(&self, _: &Url, _: KernelResultIterator<'_, FilteredEngineData>, _: bool) -> KernelResult<u64> {
         read_only()
     }
 }
@@ -269,17 +269,17 @@ impl ParquetHandler for Engine {
         files: &[FileMeta],
         schema: SchemaRef,
         _: Option<PredicateRef>,
-    ) -> DeltaResult<FileDataReadResultIterator> {
+    ) -> KernelResult<FileDataReadResultIterator> {
         let (engine, files) = (self.clone(), files.to_vec());
         engine_data(files.into_iter().flat_map(move |file| flattened(engine.parquet_batches(&file, schema.clone()))))
     }
 
-    fn read_parquet_footer(&self, file: &FileMeta) -> DeltaResult<ParquetFooter> {
+    fn read_parquet_footer(&self, file: &FileMeta) -> KernelResult<ParquetFooter> {
         let parquet = self.parquet_file(file).map_err(passed)?;
         Ok(ParquetFooter { schema: Arc::new(StructType::try_from_arrow(parquet.metadata.schema().as_ref())?) })
     }
 
-    fn write_parquet_file(&self, _: Url, _: DeltaResultIteratorStatic<Box<dyn EngineData>>) -> DeltaResult<()> {
+    fn write_parquet_file(&self, _: Url, _: KernelResultIteratorStatic<Box<dyn EngineData>>) -> KernelResult<u64> {
         read_only()
     }
 }
