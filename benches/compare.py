@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,14 +44,16 @@ def workload(name: str, mib: int, seed: int) -> tuple[Path, int]:
         return path, sum(1 for _ in lines)
 
 
-def measure(command: list[str | Path], folder: str, env: dict[str, str] | None = None) -> tuple[Run, dict]:
+def measure(
+    command: list[str | Path], folder: str, env: dict[str, str] | None = None, statuses: tuple[int, ...] = (0,)
+) -> tuple[Run, dict]:
     """A child's peak memory counts from this process's, which is why nothing large is imported here."""
     start = time.perf_counter()
     with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE) as process:
         output = process.stdout.read() if process.stdout else b""
         _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
-    if status:
+    if os.waitstatus_to_exitcode(status) not in statuses:
         raise RuntimeError(f"{command} failed")
     return Run(seconds, usage.ru_maxrss * 1024 / 1e6), json.loads(output)
 
@@ -106,26 +109,33 @@ def speed(names: list[str], mib: int, seed: int, rounds: int) -> None:
     print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.1f}x")
 
 
-def memory(names: list[str], mib: int, seed: int) -> None:
+def repeated_on_disk_and_s3(source: Path) -> Iterator[tuple[str, str, dict[str, str] | None, int]]:
+    """The source once and ten times over: where it is, where its tables go, the environment, and the times."""
     sys.path.insert(0, str(ROOT / "tests" / "rig"))
     from stack import Aws
 
+    for times in (1, 10):
+        with tempfile.NamedTemporaryFile() as repeated, Aws() as aws:
+            for _ in range(times):
+                with source.open("rb") as once:
+                    shutil.copyfileobj(once, repeated)
+            repeated.flush()
+            upload = "import boto3, sys; s3 = boto3.client('s3'); s3.create_bucket(Bucket='b00'); "
+            upload += "s3.upload_file(sys.argv[1], 'b00', 'in')"
+            subprocess.run([sys.executable, "-c", upload, repeated.name], env=aws.env, check=True)
+            yield repeated.name, "", None, times
+            yield "s3://b00/in", "s3://b00/", aws.env, times
+
+
+def memory(names: list[str], mib: int, seed: int) -> None:
     print(f"| Workload | {mib} MiB, disk | {mib} MiB, S3 | {mib * 10} MiB, disk | {mib * 10} MiB, S3 |")
     print("|---|--:|--:|--:|--:|")
     for name in names:
         source, records = workload(name, mib, seed)
-        peaks = []
-        for times in (1, 10):
-            with tempfile.NamedTemporaryFile() as repeated, Aws() as aws:
-                for _ in range(times):
-                    with source.open("rb") as once:
-                        shutil.copyfileobj(once, repeated)
-                repeated.flush()
-                upload = "import boto3, sys; s3 = boto3.client('s3'); s3.create_bucket(Bucket='b00'); "
-                upload += "s3.upload_file(sys.argv[1], 'b00', 'in')"
-                subprocess.run([sys.executable, "-c", upload, repeated.name], env=aws.env, check=True)
-                peaks.append(run_ours(repeated.name, records * times).peak_mb)
-                peaks.append(run_ours("s3://b00/in", records * times, "s3://b00/t", aws.env).peak_mb)
+        peaks = [
+            run_ours(repeated, records * times, f"{lake}t", env).peak_mb
+            for repeated, lake, env, times in repeated_on_disk_and_s3(source)
+        ]
         print(f"| {name} | {' | '.join(f'{peak:.0f} MB' for peak in peaks)} |", flush=True)
 
 

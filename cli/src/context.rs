@@ -41,6 +41,7 @@ impl Context {
             Some(named) => Some(Config::load(&*services.store, &Location::parse(named)?).await?.value),
             None => None,
         };
+        config.iter().try_for_each(|config| lakereflex_convert::check(&config.convert))?;
         let database =
             globals.database.unwrap_or_else(|| config.as_ref().unwrap_or(&Config::default()).database.clone());
         Ok(Self { services, config, database: database.to_lowercase(), dry_run: globals.dry_run, json: globals.json })

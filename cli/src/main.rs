@@ -8,7 +8,7 @@ mod summary;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{cat, classify, convert, crawl, describe, files, invoke, run, schema, sync};
+use commands::{cat, classify, convert, crawl, describe, files, invoke, replay, run, schema, sync};
 use context::{Context, Globals};
 use lakereflex_core::Result;
 use output::Status;
@@ -46,6 +46,8 @@ enum Command {
     Describe(describe::Args),
     /// Bring every table in the config up to date
     Run,
+    /// Convert the records that were set aside again, after a fix to the config or a dimension
+    Replay(replay::Args),
     /// Run a function's handler on one event
     Invoke(invoke::Args),
 }
@@ -62,6 +64,7 @@ async fn dispatch(Cli { command, globals }: Cli) -> Result<Status> {
         Command::Schema(args) => schema::execute(args, &context).await,
         Command::Describe(args) => describe::execute(args, &context).await,
         Command::Run => run::execute(&context).await,
+        Command::Replay(args) => replay::execute(args, &context).await,
         Command::Invoke(args) => invoke::execute(args, &context).await,
     }
 }

@@ -34,23 +34,24 @@ pub struct Args {
 }
 
 pub async fn execute(args: Args, context: &Context) -> Result<Status> {
-    let sources = args.sources.parse()?;
+    let job = args.sources.job()?;
     let settings = TargetSettings {
         location: args.to,
         table: args.table,
         partition_by: (!args.partition_by.is_empty()).then_some(args.partition_by),
         compression: args.compression,
         max_tables: args.max_tables,
+        ..TargetSettings::default()
     };
-    let target = Target::new(settings, &sources, args.sources.text()?, Path::new("."))?;
-    if let Some(inside) = sources.iter().find(|source| target.holds(&source.root)) {
+    let target = Target::new(settings, &job.sources, "", Path::new("."))?;
+    if let Some(inside) = job.sources.iter().find(|source| target.holds(&source.root)) {
         return Err(Error::config(format!("the source {} lies in the table's folder {}", inside.root, target.root))
             .with_hint("give the table a folder of its own"));
     }
     let converter = context.converter();
-    let roots: Vec<_> = sources.iter().map(|source| source.root.to_string()).collect();
+    let roots: Vec<_> = job.sources.iter().map(|source| source.root.to_string()).collect();
     let report =
-        progress::shown(&converter.progress, converter.run(&[ConvertJob { sources, targets: vec![target] }])).await;
+        progress::shown(&converter.progress, converter.run(&[ConvertJob { targets: vec![target], ..job }])).await;
     if report.tables.is_empty() && report.failures.is_empty() {
         let hint = summary::skipped(&report).unwrap_or_else(|| SOURCE_HINT.to_owned());
         return Err(Error::other(format!("found nothing to convert in {}", roots.join(", "))).with_hint(hint));

@@ -5,13 +5,14 @@ pub mod crawl;
 pub mod describe;
 pub mod files;
 pub mod invoke;
+pub mod replay;
 pub mod run;
 pub mod schema;
 pub mod sync;
 
 use std::path::Path;
 
-use lakereflex_core::config::{Source, TextSettings};
+use lakereflex_core::config::{ConvertJob, Reading, Source, TextSettings, Unwrap, Written};
 use lakereflex_core::{Error, Result};
 use lakereflex_tables::delta::At;
 
@@ -31,6 +32,12 @@ pub struct SourceArgs {
     /// The encoding of text that is not UTF-8, as in windows-1252
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
+    /// Where in each document the records are, as in '$.features[*]'
+    #[arg(long, value_name = "PATH")]
+    record_path: Option<String>,
+    /// The envelope that the records come in: cloudtrail, cloudwatch_logs or dynamodb
+    #[arg(long, value_name = "NAME")]
+    unwrap: Option<Unwrap>,
 }
 
 #[derive(clap::Args)]
@@ -44,11 +51,8 @@ pub struct DialectArgs {
 }
 
 impl SourceArgs {
-    fn text(&self) -> Result<TextSettings> {
-        TextSettings::new(self.dialect.delimiter.as_deref(), self.dialect.header, self.encoding.as_deref())
-    }
-
-    fn parse(&self) -> Result<Vec<Source>> {
+    /// With no target yet.
+    fn job(&self) -> Result<ConvertJob> {
         let source = |text: &String| {
             let source = Source::new(text, &self.exclude, Path::new("."))?;
             let path = Path::new(source.root.key());
@@ -58,7 +62,17 @@ impl SourceArgs {
             }
             Ok(source)
         };
-        self.sources.iter().map(source).collect()
+        let reading = Reading {
+            text: TextSettings::new(self.dialect.delimiter.as_deref(), self.dialect.header, self.encoding.as_deref())?,
+            record_path: self.record_path.as_deref().map(|path| Written::in_option("--record-path", path)),
+            unwrap: self.unwrap,
+        };
+        let job = ConvertJob {
+            sources: self.sources.iter().map(source).collect::<Result<_>>()?,
+            reading,
+            ..ConvertJob::default()
+        };
+        lakereflex_convert::check(std::slice::from_ref(&job)).map(|()| job)
     }
 }
 

@@ -14,9 +14,9 @@ pub struct Args {
 
 pub async fn execute(args: Args, context: &Context) -> Result<Status> {
     let converter = context.converter();
-    let (observed, report) =
-        progress::shown(&converter.progress, converter.observe(&args.sources.parse()?, args.sources.text()?)).await?;
+    let (observed, report) = progress::shown(&converter.progress, converter.observe(&args.sources.job()?)).await?;
     summary::convert::failures(&report.failures);
+    summary::convert::warnings(&report);
     let (records, rejected) = (report.counts.records, report.counts.rejected);
     if context.json {
         output::json(

@@ -37,9 +37,15 @@ pub fn warnings(report: &Report) {
     for SetAside { source, records, first, file } in
         report.tables.iter().flat_map(|table| &table.set_aside).take(MAX_LISTED)
     {
-        aside(&format!("warning: {source} has {}, the first {first}", count(*records, "broken record")));
-        file.iter().for_each(|file| aside(&format!("  set aside in {file}")));
+        aside(&format!("warning: {source} has {} set aside, the first {first}", count(*records, "record")));
+        file.iter().for_each(|file| aside(&format!("  in {file}")));
     }
+    if let Some(path) = &report.record_path {
+        aside(&format!(
+            "warning: a document that is mostly one array was read as one record\n  hint: for a row from each element, use --record-path '{path}', or record_path in the config"
+        ));
+    }
+    report.unseen_fields.iter().take(MAX_LISTED).for_each(|unseen| aside(&format!("warning: {unseen}")));
     report.empty_sources.iter().for_each(|source| aside(&format!("warning: there is nothing at the source {source}")));
     for table in report
         .tables
@@ -66,6 +72,8 @@ fn table_lines(table: &TableReport, context: &Context) -> Vec<String> {
     let (name, counts) = (&table.table, &table.counts);
     let verb = if context.dry_run { "would convert" } else { "converted" };
     let objects = |number| count(number, "object");
+    let children: Vec<_> =
+        table.children.iter().map(|(name, rows)| format!("{name} ({})", count(*rows, "row"))).collect();
     let lines = [
         (
             counts.objects > 0,
@@ -79,7 +87,11 @@ fn table_lines(table: &TableReport, context: &Context) -> Vec<String> {
         (counts.replaced > 0, format!("  in place of the earlier rows of {}", objects(counts.replaced))),
         (!table.changed_columns.is_empty(), format!("  new or wider columns: {}", some_of(&table.changed_columns))),
         (counts.null_partition > 0, format!("  {} in the null partition", count(counts.null_partition, "record"))),
-        (counts.rejected > 0, format!("  {} set aside", count(counts.rejected, "broken record"))),
+        (counts.rejected > 0, format!("  {} set aside", count(counts.rejected, "record"))),
+        (counts.filtered > 0, format!("  {} left out by `where`", count(counts.filtered, "record"))),
+        (counts.misfits > 0, format!("  {} did not fit, and went to _rescued", count(counts.misfits, "value"))),
+        (counts.discarded > 0, format!("  {} discarded", count(counts.discarded, "value"))),
+        (!children.is_empty(), format!("  child tables: {}", some_of(&children))),
         (
             !table.unused_folder_keys.is_empty(),
             format!("  folder keys that the table does not have: {}", some_of(&table.unused_folder_keys)),

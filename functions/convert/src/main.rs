@@ -1,13 +1,15 @@
 //! Converts each new object under a `[[convert]]` source.
 use lakereflex_aws::events;
-use lakereflex_convert::{Converter, Options, is_unknown};
+use lakereflex_convert::{Converter, Options, check, is_unknown};
 use lakereflex_core::config::Config;
 use lakereflex_function::{Fatal, Setup, log_report, serve};
 
 #[tokio::main]
 async fn main() -> Result<(), Fatal> {
     let (services, mut kept) = (lakereflex_aws::services()?, None);
-    let converter = |config: &Config| Converter::new(services.clone(), Options::new(&config.database));
+    let converter = |config: &Config| {
+        check(&config.convert).map(|()| Converter::new(services.clone(), Options::new(&config.database)))
+    };
     serve(async |event, _| {
         events::handle(event, async |notices| {
             let knows = |config: &Config| !notices.iter().any(|notice| is_unknown(&config.convert, notice));

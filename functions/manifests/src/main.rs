@@ -16,7 +16,7 @@ async fn main() -> Result<(), Fatal> {
             options: Options { database: config.database.to_lowercase(), deadline, ..Options::default() },
         };
         if events::is_schedule(event) {
-            return Answer::to_schedule(match Setup::refresh(&mut kept, &services, |_| true, |_| ()).await {
+            return Answer::to_schedule(match Setup::refresh(&mut kept, &services, |_| true, |_| Ok(())).await {
                 Ok(Setup { config, .. }) => {
                     let report = publisher(&config.value).sweep(&config.value.sync).await;
                     log_report((&report, report.errors()))
@@ -26,7 +26,7 @@ async fn main() -> Result<(), Fatal> {
         }
         events::handle(event, async |notices| {
             let knows = |config: &Config| !notices.iter().any(|notice| is_unknown(&config.sync, notice));
-            match Setup::refresh(&mut kept, &services, knows, |_| ()).await {
+            match Setup::refresh(&mut kept, &services, knows, |_| Ok(())).await {
                 Ok(Setup { config, .. }) => {
                     log_report(publisher(&config.value).on_notices(&config.value.sync, notices).await)
                 }

@@ -7,7 +7,7 @@ use lakereflex_function::{Fatal, Setup, log_report, serve};
 #[tokio::main]
 async fn main() -> Result<(), Fatal> {
     let (services, mut kept) = (lakereflex_aws::services()?, None);
-    let crawler = |config: &Config| Crawler::new(services.clone(), Options::new(&config.database));
+    let crawler = |config: &Config| Ok(Crawler::new(services.clone(), Options::new(&config.database)));
     serve(async |event, _| {
         events::handle_with_deletions(event, async |notices| {
             let knows = |_: &Config| true;

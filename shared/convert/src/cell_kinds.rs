@@ -11,6 +11,7 @@ pub fn of_columns(columns: &[Column]) -> CellKinds {
             Kind::Bigint | Kind::Double => CellKind::Double,
             Kind::Boolean => CellKind::Boolean,
             Kind::String | Kind::Struct => CellKind::Text,
+            _ => return None,
         };
         Some((key.clone(), kind))
     };

@@ -1,24 +1,26 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 
 use lakereflex_core::catalog::TableName;
 use lakereflex_core::config::{Captures, Target};
 use lakereflex_core::store::Version;
-use lakereflex_core::{Error, Location, Services};
-use lakereflex_schema::names;
+use lakereflex_core::{Error, Kind, Location, Services};
+use lakereflex_shred::Shape;
 use tokio::sync::Mutex;
 
+use crate::dimensions::Dimensions;
+use crate::job::Job;
 use crate::partitioning::KeyValues;
-use crate::processors::Processors;
+use crate::shares::Shares;
 use crate::table::{Memory, Table};
-use crate::{Failure, Report, TableReport, round};
+use crate::{Failure, Report, TableReport, round, schedule};
 
 /// Each thread holds a chunk of text and its columns, so memory sets this limit.
 const MAX_THREADS: usize = 4;
-/// A round's types are decided together, and its output waits in temporary files until then.
-const MAX_ROUND_OBJECTS: usize = 10_000;
-const MAX_ROUND_BYTES: u64 = 4 << 30;
+/// MiB that uploads may hold, and the most that they do while a slow target has more than its share.
+const UPLOAD_MEMORY: usize = 64;
+const UPLOAD_MEMORY_LIMIT: usize = 96;
 const MAX_REMEMBERED_TABLES: usize = 200;
 
 #[derive(Clone, Debug)]
@@ -50,7 +52,9 @@ pub struct Progress {
 
 /// One object for one target.
 pub(crate) struct Task<'a> {
+    pub job: &'a Job<'a>,
     pub target: &'a Target,
+    pub shape: &'a Arc<Shape>,
     pub captures: Captures,
     pub object: Location,
     pub size: u64,
@@ -58,13 +62,29 @@ pub(crate) struct Task<'a> {
 }
 
 /// One object for one table.
-#[derive(Clone)]
-pub(crate) struct Input {
+pub(crate) struct Input<'a> {
+    pub job: &'a Job<'a>,
     pub location: Location,
     /// As a listing or an event gave it. It only steers scheduling.
     pub size: u64,
     pub listed_version: Option<Version>,
     pub key_values: KeyValues,
+    /// Whether only its set-aside records are wanted.
+    pub is_replay: bool,
+}
+
+impl Input<'_> {
+    /// Says which target failed, where there are several and the object itself is not at fault.
+    pub fn in_target(&self, error: Error, table: &str) -> Error {
+        let is_unclear = self.job.config.targets.len() > 1 && !matches!(error.kind(), Kind::BadData | Kind::Config);
+        if is_unclear { error.context(format!("for {table}")) } else { error }
+    }
+}
+
+/// One table of a run.
+pub(crate) struct Member<'a> {
+    pub table: Table<'a>,
+    pub report: TableReport,
 }
 
 /// Lives as long as the process, since what it remembers makes a warm function cheap.
@@ -72,62 +92,61 @@ pub struct Converter {
     pub(crate) services: Services,
     pub(crate) options: Options,
     pub progress: Arc<Progress>,
-    pub(crate) processors: Processors,
+    /// The threads that parse and encode, and with them the memory that each takes.
+    pub(crate) processors: Shares,
+    pub(crate) upload_memory: Shares,
+    pub(crate) dimensions: Dimensions,
     memories: Mutex<HashMap<(Location, TableName), Memory>>,
 }
 
 impl Converter {
     pub fn new(services: Services, options: Options) -> Self {
-        let processors = Processors::new(options.threads);
-        Self { services, options, progress: Arc::default(), processors, memories: Mutex::default() }
+        Self {
+            processors: Shares::new(options.threads, options.threads),
+            upload_memory: Shares::new(UPLOAD_MEMORY, UPLOAD_MEMORY_LIMIT),
+            services,
+            options,
+            progress: Arc::default(),
+            dimensions: Dimensions::default(),
+            memories: Mutex::default(),
+        }
     }
 
-    pub(crate) async fn perform(&self, tasks: Vec<Task<'_>>, report: &mut Report) {
-        let mut tables = BTreeMap::<_, (&Target, Vec<Input>)>::new();
-        for Task { target, captures, object, size, listed_version } in tasks {
-            let (location, name) = target.table_for(&captures);
-            let key_values = KeyValues::of(&object, &location, captures);
-            let (_, inputs) =
-                tables.entry((location, names::safe(&name), &target.partition_by)).or_insert((target, Vec::new()));
-            inputs.push(Input { location: object, size, listed_version, key_values });
+    pub(crate) async fn perform(&self, tasks: Vec<Task<'_>>, is_replay: bool, report: &mut Report) {
+        let (mut members, inputs) = self.by_table(tasks, is_replay, report);
+        for Member { table, .. } in &mut members {
+            let key = (table.location.clone(), table.plain_name.clone());
+            table.memory = self.memories.lock().await.remove(&key).unwrap_or_default();
         }
-        for (_, inputs) in tables.values_mut() {
-            inputs.sort_by(|a, b| a.location.cmp(&b.location));
-            inputs.dedup_by(|a, b| a.location == b.location);
-            self.progress.total.fetch_add(inputs.iter().map(|input| input.size).sum(), Ordering::Relaxed);
+        for round in schedule::rounds(&inputs, &self.progress) {
+            let mut round = round.into_iter().peekable();
+            let pending = members.iter_mut().enumerate().filter_map(|(index, member)| {
+                round.next_if(|(wanted, _)| *wanted == index).map(|(_, inputs)| (member, inputs))
+            });
+            let mut known = HashSet::new();
+            for (input, error) in round::convert(self, pending.collect()).await {
+                // An object's own fault is the same for each of its tables.
+                if known.insert((&input.location, error.to_string())) {
+                    report.failures.push(Failure { source: input.location.clone(), error });
+                }
+            }
         }
-        for ((location, table, _), (target, inputs)) in tables {
-            let name = TableName { database: self.options.database.to_lowercase(), table };
-            let key = (location.clone(), name.clone());
-            let memory = self.memories.lock().await.remove(&key).unwrap_or_default();
-            let mut table = Table { services: &self.services, target, plain_name: name, location, memory };
-            self.convert_table(&mut table, &inputs, report).await;
-            let mut memories = self.memories.lock().await;
+        let mut memories = self.memories.lock().await;
+        for (Member { table, report: mut own }, inputs) in members.into_iter().zip(&inputs) {
             if memories.len() >= MAX_REMEMBERED_TABLES {
                 memories.clear();
             }
-            memories.insert(key, table.memory);
+            memories.insert((table.location, table.plain_name), table.memory);
+            if own.counts.records + own.counts.filtered + own.counts.rejected > 0 && !is_replay {
+                report
+                    .unseen_fields
+                    .extend(inputs.iter().take(1).flat_map(|input| input.job.unseen_fields(&table.shape)));
+            }
+            report.record_path = report.record_path.take().or(own.record_path.take());
+            report.counts.add(&own.counts);
+            report.tables.push(own);
         }
-    }
-
-    async fn convert_table(&self, table: &mut Table<'_>, mut inputs: &[Input], report: &mut Report) {
-        let mut own = TableReport {
-            table: table.plain_name.to_string(),
-            location: table.location.to_string(),
-            ..TableReport::default()
-        };
-        while !inputs.is_empty() {
-            let mut bytes = 0;
-            let fitting = inputs.iter().take(MAX_ROUND_OBJECTS).take_while(|input| {
-                bytes += input.size;
-                bytes <= MAX_ROUND_BYTES
-            });
-            let (round, rest) = inputs.split_at(fitting.count().max(1));
-            let failed = |(input, error): (&Input, Error)| Failure { source: input.location.clone(), error };
-            report.failures.extend(round::convert(self, table, round, &mut own).await.into_iter().map(failed));
-            inputs = rest;
-        }
-        report.counts.add(&own.counts);
-        report.tables.push(own);
+        report.unseen_fields.sort();
+        report.unseen_fields.dedup();
     }
 }

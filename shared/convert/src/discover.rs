@@ -7,6 +7,7 @@ use lakereflex_core::store::{Entry, Store};
 use lakereflex_core::{Kind, Location, Notice, Result};
 
 use crate::converter::Task;
+use crate::job::Job;
 use crate::receipts::Receipts;
 use crate::roster::Roster;
 use crate::{Converter, Failure, Report};
@@ -24,46 +25,53 @@ fn is_output(jobs: &[ConvertJob], object: &Location) -> bool {
     jobs.iter().flat_map(|job| &job.targets).any(|target| target.holds(object))
 }
 
-fn sources(jobs: &[ConvertJob]) -> impl Iterator<Item = (&ConvertJob, &Source)> {
-    jobs.iter().flat_map(|job| job.sources.iter().map(move |source| (job, source)))
-}
-
-fn tasks_for<'a>(job: &'a ConvertJob, source: &Source, object: &Location, size: u64) -> Vec<Task<'a>> {
+fn tasks_for<'a>(job: &'a Job, source: &Source, object: &Location, size: u64) -> Vec<Task<'a>> {
     let Some(captures) = source.matches(object) else { return Vec::new() };
-    let task = |target| Task { target, captures: captures.clone(), object: object.clone(), size, listed_version: None };
-    job.targets.iter().map(task).collect()
+    let task = |(target, shape)| Task {
+        job,
+        target,
+        shape,
+        captures: captures.clone(),
+        object: object.clone(),
+        size,
+        listed_version: None,
+    };
+    job.targets().map(task).collect()
 }
 
-fn all_tasks_for<'a>(jobs: &'a [ConvertJob], object: &Location, size: u64) -> Vec<Task<'a>> {
-    if is_output(jobs, object) {
-        return Vec::new();
-    }
-    sources(jobs).flat_map(|(job, source)| tasks_for(job, source, object, size)).collect()
+fn sources<'a>(jobs: &'a [Job]) -> impl Iterator<Item = (&'a Job<'a>, &'a Source)> {
+    jobs.iter().flat_map(|job| job.config.sources.iter().map(move |source| (job, source)))
+}
+
+fn is_source(jobs: &[ConvertJob], object: &Location) -> bool {
+    !is_output(jobs, object) && jobs.iter().flat_map(|job| &job.sources).any(|source| source.matches(object).is_some())
 }
 
 /// Whether an event is about neither a source nor a table of these jobs.
 pub fn is_unknown(jobs: &[ConvertJob], notice: &Notice) -> bool {
-    notice.spellings().all(|object| !is_output(jobs, object) && all_tasks_for(jobs, object, 0).is_empty())
+    notice.spellings().all(|object| !is_output(jobs, object) && !is_source(jobs, object))
 }
 
 impl Converter {
     /// Converts what is new or changed in the jobs' sources.
     pub async fn run(&self, jobs: &[ConvertJob]) -> Report {
         let mut report = Report::default();
-        let tasks = self.list_tasks(jobs, &mut report).await;
-        self.perform(tasks, &mut report).await;
+        let checked = Job::all(jobs, &mut report);
+        let tasks = self.list_tasks(jobs, &checked, &mut report).await;
+        self.perform(tasks, false, &mut report).await;
         report
     }
 
     /// Runs the jobs, and then mends what a crash left of sources that can no longer be converted.
     pub async fn sweep(&self, jobs: &[ConvertJob]) -> Report {
         let mut report = Report::default();
-        let tasks = self.list_tasks(jobs, &mut report).await;
+        let checked = Job::all(jobs, &mut report);
+        let tasks = self.list_tasks(jobs, &checked, &mut report).await;
         let mut listed = HashMap::<_, Vec<_>>::new();
         tasks.iter().for_each(|task| {
             listed.entry(task.target.table_for(&task.captures).0).or_default().push(task.object.clone())
         });
-        self.perform(tasks, &mut report).await;
+        self.perform(tasks, false, &mut report).await;
         let (store, mut tables) = (&*self.services.store, BTreeSet::new());
         for target in jobs.iter().flat_map(|job| &job.targets).filter(|_| !self.options.dry_run) {
             match Roster::read(store, target).await {
@@ -81,9 +89,9 @@ impl Converter {
         report
     }
 
-    async fn list_tasks<'a>(&self, jobs: &'a [ConvertJob], report: &mut Report) -> Vec<Task<'a>> {
+    async fn list_tasks<'a>(&self, jobs: &[ConvertJob], checked: &'a [Job<'a>], report: &mut Report) -> Vec<Task<'a>> {
         let mut tasks = Vec::new();
-        for (job, source) in sources(jobs) {
+        for (job, source) in sources(checked) {
             let listed = match list(&*self.services.store, source).await {
                 Ok(listed) => listed,
                 Err(error) => {
@@ -107,17 +115,27 @@ impl Converter {
     /// Converts the objects that events name, and gives a result for each notice.
     pub async fn on_notices(&self, jobs: &[ConvertJob], notices: &[Notice]) -> (Report, Vec<Result<()>>) {
         let (mut report, mut tasks) = (Report::default(), Vec::new());
+        let checked = match jobs.iter().map(Job::new).collect::<Result<Vec<_>>>() {
+            Ok(checked) => checked,
+            Err(error) => return (report, vec![Err(error); notices.len()]),
+        };
         for notice in notices {
-            if notice.spellings().all(|object| all_tasks_for(jobs, object, 0).is_empty()) {
+            if notice.spellings().all(|object| !is_source(jobs, object)) {
                 report.skip(&notice.location);
                 continue;
             }
             match notice.locations(&*self.services.store).await {
-                Ok(objects) => tasks.extend(objects.iter().flat_map(|object| all_tasks_for(jobs, object, notice.size))),
+                Ok(objects) => {
+                    for object in objects.iter().filter(|object| !is_output(jobs, object)) {
+                        tasks.extend(
+                            sources(&checked).flat_map(|(job, source)| tasks_for(job, source, object, notice.size)),
+                        );
+                    }
+                }
                 Err(error) => report.failures.push(Failure { source: notice.location.clone(), error }),
             }
         }
-        self.perform(tasks, &mut report).await;
+        self.perform(tasks, false, &mut report).await;
         let result = |notice: &Notice| {
             let failure =
                 report.failures.iter().find(|failure| notice.spellings().any(|object| *object == failure.source));

@@ -2,18 +2,21 @@ use std::sync::Arc;
 
 use lakereflex_core::catalog::register::{Definition, own_comment};
 use lakereflex_core::catalog::{self, Format, Storage, TableName};
+use lakereflex_core::config::{Drift, Target};
 use lakereflex_core::hive::NULL_PARTITION;
 use lakereflex_core::state::{self, STATE_FOLDER, Stored};
 use lakereflex_core::store::Store;
 use lakereflex_core::{Error, Location, Result};
-use lakereflex_schema::{Column, Maps, Observed, Origin, RowKey};
+use lakereflex_schema::names::{self, Taken};
+use lakereflex_schema::{Action, Column, Maps, Observed, Origin, Path, RowKey};
 use lakereflex_shred::InFolder;
 use serde::{Deserialize, Serialize};
 
 use crate::partitioning::{self, From, PartitionKey};
+use crate::stored_shape::{self, Setting};
 
 /// The truth about a table: its settings, and the column of each path and type. It only grows.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {
     /// Tells this table from an earlier one in the same folder.
     pub id: String,
@@ -27,6 +30,33 @@ pub struct Ledger {
     pub(crate) partition_keys: Vec<PartitionKey>,
     pub columns: Vec<Column>,
     pub maps: Arc<Maps>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) shape: Vec<Setting>,
+    /// The choices that the table's `choices` has been applied to, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) choices: Vec<(Path, Action)>,
+    /// With relationalize, the columns that the records would have without it. Maps and drift go by these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) nested: Vec<Column>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) children: Vec<Child>,
+    /// Of a child table, the id of its root.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) parent: Option<String>,
+}
+
+/// The table of the elements of the arrays at one path, or of the entries of the maps there.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Child {
+    pub path: String,
+    /// Follows the root's name and folder, after a `_`.
+    pub suffix: String,
+}
+
+impl Child {
+    pub fn location(&self, root: &Location) -> Location {
+        root.with_key(format!("{}_{}/", root.key().trim_end_matches('/'), self.suffix))
+    }
 }
 
 impl Ledger {
@@ -36,16 +66,14 @@ impl Ledger {
         partition_by: Option<Vec<String>>,
         partition_keys: Vec<PartitionKey>,
     ) -> Self {
-        Self {
-            id,
-            epoch: 0,
-            revision: 0,
-            namesakes,
-            partition_by,
-            partition_keys,
-            columns: Vec::new(),
-            maps: Arc::default(),
-        }
+        Self { id, namesakes, partition_by, partition_keys, ..Self::default() }
+    }
+
+    /// A child's rows lie in the partitions of their records, and no field of theirs moves to a folder's name.
+    pub(crate) fn for_child(&self, id: String) -> Self {
+        let key = |name: &str| PartitionKey { name: name.to_owned(), from: From::Folder(name.to_owned()) };
+        let partition_keys = self.partition_names().map(key).collect();
+        Self { parent: Some(self.id.clone()), ..Self::new(id, 0, self.partition_by.clone(), partition_keys) }
     }
 
     pub(crate) fn location(table: &Location) -> Location {
@@ -60,7 +88,24 @@ impl Ledger {
         self.id == other.id && self.epoch == other.epoch
     }
 
-    pub(crate) fn check_settings(&self, partition_by: Option<&[String]>) -> Result<()> {
+    /// `parent` is the id of the root that takes this table for its child.
+    pub(crate) fn check_settings(&self, target: &Target, parent: Option<&str>) -> Result<()> {
+        match (self.parent.as_deref(), parent) {
+            (None, None) => {
+                stored_shape::check(&self.shape, &stored_shape::settings(&target.shape), self.record_columns())?
+            }
+            (own, parent) if own == parent => {}
+            (_, None) => {
+                return Err(Error::config("it is a child table of another").with_hint("convert to another folder"));
+            }
+            _ => {
+                return Err(Error::config(
+                    "relationalize needs its folder for a child table, but it holds another's rows",
+                )
+                .with_hint("rename the array, or delete the folder if it is left from a table that was deleted"));
+            }
+        }
+        let partition_by = target.partition_by.as_deref();
         let tidy =
             |given: &[String]| given.iter().map(|text| text.split_whitespace().collect()).collect::<Vec<String>>();
         if self.partition_by.as_deref().map(tidy) == partition_by.map(tidy) {
@@ -83,27 +128,64 @@ impl Ledger {
         self.partition_keys.iter().map(|key| key.name.as_str())
     }
 
-    /// `known`, and the objects in `observed` that should be maps too.
-    pub(crate) fn find_maps(&self, known: &Maps, observed: &Observed) -> Maps {
-        let row_keys = self.row_keys();
-        let pinned: Vec<_> = row_keys.iter().flat_map(|key| &key.path).map(String::as_str).collect();
-        known.with_found(observed, &self.columns, &pinned)
+    /// The columns of the records before any are flattened.
+    pub(crate) fn record_columns(&self) -> &[Column] {
+        if self.nested.is_empty() { &self.columns } else { &self.nested }
     }
 
-    /// With columns for what was observed while reading by `maps`. It is the same revision if nothing was new.
-    pub(crate) fn grown(&self, observed: &Observed, maps: &Arc<Maps>) -> Self {
-        let mut next = Self { maps: maps.clone(), ..self.clone() };
-        let row_keys = self.row_keys();
+    /// A table takes the columns of its first records under any policy.
+    pub(crate) fn is_fixed(&self, drift: Drift) -> bool {
+        drift != Drift::Evolve && self.record_columns().len() > Column::own().len()
+    }
+
+    pub(crate) fn with_columns_for(&self, columns: &[Column], observed: &Observed) -> Vec<Column> {
+        let (mut columns, row_keys) = (columns.to_vec(), self.row_keys());
         let moved: Vec<_> = row_keys.iter().filter_map(RowKey::moved_field).collect();
-        lakereflex_schema::grow(&mut next.columns, observed, &self.partition_names().collect::<Vec<_>>(), &moved);
-        for key in next.partition_keys.iter_mut().filter(|_| self.revision == 0) {
-            if let From::Row { key, is_string } = &mut key.from {
-                let seen = key.moved_field().and_then(|field| observed.field(field));
-                *is_string = seen.is_none_or(|seen| seen.strings * 2 >= seen.scalars());
+        lakereflex_schema::grow(&mut columns, observed, &self.partition_names().collect::<Vec<_>>(), &moved);
+        columns
+    }
+
+    pub(crate) fn grow(&mut self, observed: &Observed, drift: Drift) {
+        if !self.is_fixed(drift) {
+            self.columns = self.with_columns_for(&self.columns, observed);
+        }
+    }
+
+    pub(crate) fn add_children<'a>(&mut self, paths: impl Iterator<Item = &'a String>) {
+        let mut taken = Taken::new(self.children.iter().map(|child| child.suffix.as_str()));
+        for path in paths {
+            if self.children.iter().all(|child| child.path != *path) {
+                // An array that is itself a record or an element has no key.
+                let spelled = path.replace("[][]", "[]items[]").replace("{}[]", "{}items[]");
+                let name = names::safe(if spelled == "[]" { "items" } else { &spelled });
+                self.children.push(Child { path: path.clone(), suffix: taken.take(&[name]) });
             }
         }
-        next.revision += u64::from(next != *self);
-        next
+    }
+
+    /// Decides, for a new table, which type each field in a folder's name reads back as.
+    pub(crate) fn settle_moved_fields(&mut self, observed: &Observed) {
+        for key in &mut self.partition_keys {
+            if let From::Row { key, is_string } = &mut key.from {
+                let seen = key.moved_field().and_then(|field| observed.field(field));
+                let times = |seen: &Observed| {
+                    seen.typed.iter().filter(|(kind, _)| kind.is_time()).map(|(_, count)| count).sum::<u64>()
+                };
+                *is_string = seen.is_none_or(|seen| (seen.strings + times(seen)) * 2 >= seen.scalars());
+            }
+        }
+    }
+
+    /// With the next revision, if it differs.
+    pub(crate) fn revised_from(mut self, earlier: &Self) -> Self {
+        self.revision += u64::from(self != *earlier);
+        self
+    }
+
+    pub(crate) fn changed_columns(&self, earlier: &Self) -> impl Iterator<Item = String> {
+        let changed =
+            self.columns.iter().enumerate().filter(|(index, column)| earlier.columns.get(*index) != Some(column));
+        changed.map(|(_, column)| column.name.clone())
     }
 
     /// The fields that a partition's folder gives back.

@@ -1,9 +1,14 @@
-//! The convert job: JSON objects to a Parquet table, each record once.
+//! The convert job: JSON objects to Parquet tables, each record once.
 mod agree;
 mod cat;
 mod cell_kinds;
+mod children;
 mod converter;
+mod dimensions;
 mod discover;
+mod draft;
+mod foreign;
+mod job;
 mod ledger;
 mod observe;
 mod partitioning;
@@ -11,14 +16,20 @@ mod processors;
 mod publish;
 mod receipt;
 mod receipts;
+mod replay;
 mod report;
 mod roster;
 mod round;
+mod schedule;
+mod shares;
+mod sources;
 mod staging;
+mod stored_shape;
 mod table;
 
 pub use cat::cat;
 pub use converter::{Converter, Options, Progress};
 pub use discover::is_unknown;
+pub use job::check;
 pub use ledger::Ledger;
 pub use report::{Failure, Report, SetAside, TableReport};

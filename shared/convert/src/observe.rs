@@ -1,18 +1,19 @@
 use std::sync::Arc;
 
-use lakereflex_core::config::{Source, TextSettings};
+use lakereflex_core::config::ConvertJob;
 use lakereflex_core::{Error, Result};
 use lakereflex_schema::{Maps, Observed};
-use lakereflex_shred::Outcome;
+use lakereflex_shred::{Lane, Outcome, stage, too_many_paths};
 
-use crate::staging::{Reading, Stager, too_many_paths};
+use crate::job::Job;
+use crate::staging::{Reading, Stager};
 use crate::{Converter, Failure, Report, discover};
 
 impl Converter {
-    /// The schema of all records in `sources`, with objects that have ids for keys read as maps. Writes nothing.
-    pub async fn observe(&self, sources: &[Source], text: TextSettings) -> Result<(Observed, Report)> {
-        let mut objects = Vec::new();
-        for source in sources {
+    /// The schema of all records in a job's sources, with objects that have ids for keys read as maps. Writes nothing.
+    pub async fn observe(&self, config: &ConvertJob) -> Result<(Observed, Report)> {
+        let (job, mut objects) = (Job::new(config)?, Vec::new());
+        for source in &config.sources {
             let listed = discover::list(&*self.services.store, source).await?;
             objects.extend(listed.into_iter().filter(|entry| source.matches(&entry.location).is_some()));
         }
@@ -22,23 +23,32 @@ impl Converter {
         self.progress.total.store(objects.iter().map(|object| object.size).sum(), std::sync::atomic::Ordering::Relaxed);
         let mut maps = Arc::new(Maps::default());
         loop {
-            let stager = Stager::new(self, &maps, (text, &Arc::default()), Vec::new(), None, 1);
+            let (stager, lanes) =
+                (Stager::new(self, 1), [(Arc::new(Lane { maps: maps.clone(), ..Lane::default() }), None)]);
             let (mut observed, mut report, mut is_whole) = (Observed::default(), Report::default(), true);
             for object in &objects {
-                match stager.read(&object.location, object.size, None).await {
-                    Ok(Reading::Read(_, Outcome::Staged(staged))) => {
+                let settings = job.settings(self, object.location.to_string()).await?;
+                match stager
+                    .read((&object.location, object.size), stage, &settings, &lanes)
+                    .await
+                    .map(|mut all| all.pop())
+                {
+                    Ok(Some(Reading::Read(_, Outcome::Staged(staged)))) => {
                         observed.merge(staged.observed);
                         report.counts.objects += 1;
                         report.counts.records += staged.records;
-                        report.counts.rejected += staged.rejected;
+                        report.counts.rejected += staged.set_aside.count;
+                        report.record_path = report.record_path.or(staged.record_path);
                         is_whole = !observed.is_overfull();
                     }
-                    Ok(Reading::Read(_, Outcome::TooManyPaths(partial))) => {
-                        observed.merge(partial);
+                    Ok(Some(Reading::Read(_, Outcome::TooManyPaths(partial)))) => {
+                        observed.merge(*partial);
                         is_whole = false;
                     }
-                    Ok(Reading::Missing | Reading::Unchanged) => {}
-                    Err(error) => report.failures.push(Failure { source: object.location.clone(), error }),
+                    Err(error) | Ok(Some(Reading::Read(_, Outcome::Failed(error)))) => {
+                        report.failures.push(Failure { source: object.location.clone(), error });
+                    }
+                    Ok(_) => {}
                 }
                 if !is_whole {
                     break;

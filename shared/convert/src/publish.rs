@@ -4,27 +4,29 @@ use std::time::Duration;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
 use lakereflex_core::hive::{self, NULL_PARTITION};
-use lakereflex_core::state::{STATE_FOLDER, Stored};
+use lakereflex_core::state::Stored;
 use lakereflex_core::store::Body;
 use lakereflex_core::{Error, Kind, Location, Result, blocking};
 use lakereflex_schema::names;
-use lakereflex_shred::{Assembly, Blob, FileLayout, FilePlan, Footer};
-use tokio::sync::Semaphore;
+use lakereflex_shred::{Assembly, Blob, FileLayout, FilePlan, Footer, redact};
 
-use crate::agree::Fresh;
+use crate::children::ChildTable;
 use crate::converter::Input;
-use crate::receipt::{Claim, Output, Receipt, source_id};
+use crate::processors::{self, TINY};
+use crate::receipt::{Claim, Output, REJECTS, Receipt, locate, source_id};
 use crate::report::{Counts, SetAside};
+use crate::shares::Flow;
+use crate::sources::Fresh;
 use crate::table::{Table, made_anew};
-use crate::{Converter, Ledger, partitioning};
+use crate::{Converter, Ledger, TableReport, partitioning};
 
 /// No function runs longer. A large source gets a second more for each MiB.
 const WRITING_TIME: Duration = Duration::from_secs(900);
 /// Covers a request in flight when the writing time ends, and clocks that differ.
 const DEADLINE_MARGIN: Duration = Duration::from_secs(120);
-const FILES_AT_ONCE: usize = 32;
-/// MiB that uploads may hold in all, and that one may: a large file streams through that much.
-const UPLOAD_MEMORY: usize = 64;
+/// More than the uploads' memory lets run, so that a busy target always has some waiting for their share.
+const FILES_AT_ONCE: usize = 128;
+/// MiB. A large file streams through that much.
 const MEMORY_PER_UPLOAD: usize = 40;
 
 struct Upload {
@@ -33,111 +35,181 @@ struct Upload {
     body: Body,
 }
 
+/// The target's table, or a child of it.
+struct Part<'a> {
+    path: &'a str,
+    table: &'a Table<'a>,
+    ledger: &'a Ledger,
+    layout: Arc<FileLayout>,
+}
+
 pub struct Publisher<'a> {
     converter: &'a Converter,
     table: &'a Table<'a>,
     ledger: &'a Ledger,
-    layout: Arc<FileLayout>,
-    upload_memory: Semaphore,
+    parts: Vec<Part<'a>>,
+    processors: Flow,
+    upload_memory: Flow,
 }
 
 impl<'a> Publisher<'a> {
-    pub fn new(converter: &'a Converter, table: &'a Table<'a>, ledger: &'a Ledger) -> Result<Self> {
-        let layout = Arc::new(FileLayout::new(&ledger.columns, table.target.compression)?);
-        Ok(Self { converter, table, ledger, layout, upload_memory: Semaphore::new(UPLOAD_MEMORY) })
+    pub fn new(
+        converter: &'a Converter,
+        (table, ledger): (&'a Table<'a>, &'a Ledger),
+        children: &'a [ChildTable<'a>],
+    ) -> Result<Self> {
+        let part = |path, table: &'a Table, ledger: &'a Ledger| {
+            Ok(Part {
+                path,
+                table,
+                ledger,
+                layout: Arc::new(FileLayout::new(&ledger.columns, table.target.compression)?),
+            })
+        };
+        let children = children.iter().map(|child| part(&child.path, &child.table, &child.ledger));
+        Ok(Self {
+            converter,
+            table,
+            ledger,
+            parts: [part("", table, ledger)].into_iter().chain(children).collect::<Result<_>>()?,
+            processors: converter.processors.flow(table.target.weight),
+            upload_memory: converter.upload_memory.flow(table.target.weight),
+        })
     }
 
-    /// Gives the source's counts, and what was set aside.
-    pub async fn publish(&self, source: Fresh<'_>) -> Result<(Counts, Option<SetAside>)> {
-        let Fresh { input, receipt: earlier, version, staged } = source;
+    pub async fn publish(&self, source: Fresh<'_>) -> Result<TableReport> {
+        let Fresh { input, receipt: earlier, version, mut staged } = source;
         let generation = earlier.as_ref().map_or(1, |earlier| earlier.value.generation + 1);
         let tag = format!("{}-{generation}", source_id(&input.location.to_string()));
-        let mut counts = Counts { objects: 1, records: staged.records, rejected: staged.rejected, ..Counts::default() };
-        counts.replaced = u64::from(earlier.is_some());
-        let mut uploads = Vec::new();
-        for (of_rows, pieces) in staged.partitions {
-            let values = partitioning::values(&self.ledger.partition_keys, &input.key_values, of_rows);
-            if values.iter().any(|value| value == NULL_PARTITION) {
-                counts.null_partition += pieces.iter().map(|piece| u64::from(piece.rows)).sum::<u64>();
+        let mut report = TableReport { record_path: staged.record_path.take(), ..TableReport::default() };
+        report.counts = Counts {
+            objects: 1,
+            replaced: u64::from(earlier.is_some() && !input.is_replay),
+            records: staged.records,
+            rejected: staged.set_aside.count,
+            filtered: staged.filtered,
+            misfits: staged.misfits,
+            discarded: staged.discarded,
+            ..Counts::default()
+        };
+        let (mut uploads, mut written) = (Vec::new(), vec![self.table]);
+        for (path, rows) in staged.tables {
+            let part = self.parts.iter().find(|part| part.path == path).ok_or_else(made_anew)?;
+            written.extend((!path.is_empty()).then_some(part.table));
+            for (of_rows, pieces) in rows.partitions {
+                let values = partitioning::values(&self.ledger.partition_keys, &input.key_values, of_rows);
+                let rows = pieces.iter().map(|piece| u64::from(piece.rows)).sum::<u64>();
+                if !path.is_empty() {
+                    *report.children.entry(part.table.plain_name.to_string()).or_default() += rows;
+                } else if values.iter().any(|value| value == NULL_PARTITION) {
+                    report.counts.null_partition += rows;
+                }
+                let plans = FilePlan::split(pieces, &part.layout, self.converter.options.chunk_size);
+                uploads
+                    .extend(plans.into_iter().enumerate().map(|plan| self.data_file(part, input, &tag, &values, plan)));
             }
-            let plans = FilePlan::split(pieces, &self.layout, self.converter.options.chunk_size);
-            uploads.extend(
-                plans.into_iter().enumerate().map(|(part, plan)| self.data_file(input, &tag, &values, part, plan)),
-            );
         }
-        counts.files = uploads.len() as u64;
-        let rejects = (staged.rejected > 0).then(|| reject_file(&tag, staged.rejects));
-        let file = rejects
-            .as_ref()
-            .filter(|_| !self.converter.options.dry_run)
-            .map(|file| self.table.location.join(&file.name).to_string());
-        let set_aside = staged.first_reject.map(|first| SetAside {
-            source: input.location.to_string(),
-            records: counts.rejected,
-            first,
-            file,
-        });
-        uploads.extend(rejects);
-        if self.converter.options.dry_run {
-            return Ok((counts, set_aside));
-        }
+        report.counts.files = uploads.len() as u64;
 
+        let is_redacted = self.table.shape.hides_fields();
+        let mut output = Output {
+            source_version: version,
+            revision: self.ledger.revision,
+            records: staged.records,
+            rejected: staged.set_aside.count,
+            filtered: staged.filtered,
+            files: Vec::new(),
+            reading: input.job.reading.clone(),
+            is_redacted,
+        };
+        let replayed = earlier.as_ref().map(|earlier| &earlier.value.output).filter(|_| input.is_replay);
+        let is_in_vain = replayed.is_some() && staged.records + staged.filtered == 0;
+        replayed.into_iter().for_each(|replayed| output.go_on_from(replayed));
+        let first = staged.set_aside.describe_first();
+        let rejects = first.is_some().then(|| reject_file(&tag, staged.set_aside.blobs, is_redacted));
+        let file = match replayed {
+            Some(replayed) if is_in_vain => replayed.rejects_file(),
+            _ => rejects.as_ref().filter(|_| !self.converter.options.dry_run).map(|file| &file.name),
+        };
+        let (source, file) = (input.location.to_string(), file.map(|file| self.table.location.join(file).to_string()));
+        report.set_aside.extend(first.map(|first| SetAside { source, records: output.rejected, first, file }));
+        uploads.extend(rejects);
+        output.files.extend(uploads.iter().map(|file| file.name.clone()));
+        if self.converter.options.dry_run
+            || is_in_vain
+            || self.commit((input, generation, earlier), output, uploads, &written).await?
+        {
+            return Ok(report);
+        }
+        Ok(TableReport { counts: Counts { unchanged: 1, ..Counts::default() }, ..TableReport::default() })
+    }
+
+    /// Gives `false` if a later generation has taken over.
+    async fn commit(
+        &self,
+        (input, generation, earlier): (&Input<'_>, u64, Option<Stored<Receipt>>),
+        output: Output,
+        uploads: Vec<Upload>,
+        written: &[&Table<'_>],
+    ) -> Result<bool> {
         let clock = &self.table.services.clock;
         let stop_at =
             clock.now() + WRITING_TIME + Duration::from_secs(uploads.iter().map(|file| file.size as u64 >> 20).sum());
-        let files = uploads.iter().map(|file| file.name.clone()).collect();
+        let own_files: Vec<_> = uploads.iter().map(|file| file.name.clone()).collect();
         let receipt = Receipt {
             source: input.location.to_string(),
             generation,
             claim: Some(Claim { writer: clock.token(), deadline: (stop_at + DEADLINE_MARGIN).as_secs() }),
-            output: Output {
-                source_version: version,
-                revision: self.ledger.revision,
-                records: counts.records,
-                rejected: counts.rejected,
-                files,
-            },
+            output,
             superseded: earlier.as_ref().map_or_else(Vec::new, |earlier| earlier.value.all_superseded()),
         };
         let receipts = self.table.receipts();
         let claimed = receipts.write(&receipt, earlier.as_ref().map(|earlier| &earlier.version)).await?;
         let version = claimed.ok_or_else(|| Error::new(Kind::Conflict, "other runs keep claiming it"))?;
         stream::iter(uploads).map(Ok).try_for_each_concurrent(FILES_AT_ONCE, |file| self.upload(file, stop_at)).await?;
-        if !self.table.is_epoch_current().await? {
-            receipts.delete_files(&receipt.output.files).await?;
+        let are_current = stream::iter(written).map(|table| table.is_epoch_current()).buffer_unordered(FILES_AT_ONCE);
+        if !are_current.try_all(std::future::ready).await? {
+            receipts.delete_files(&own_files).await?;
             return Err(made_anew());
         }
-        match receipts.complete(Stored { value: receipt, version }).await? {
-            true => Ok((counts, set_aside)),
-            false => Ok((Counts { unchanged: 1, ..Counts::default() }, None)),
-        }
+        receipts.complete(Stored { value: receipt, version }).await
     }
 
     async fn upload(&self, file: Upload, stop_at: Duration) -> Result<()> {
         let memory = ((file.size >> 20) + 1).min(MEMORY_PER_UPLOAD);
-        let _permit = self.upload_memory.acquire_many(memory as u32).await.map_err(Error::other)?;
-        let (services, at) = (self.table.services, self.table.location.join(&file.name));
+        let _permit = self.upload_memory.take(memory, file.size as u64 + TINY).await?;
+        let (services, at) = (self.table.services, locate(&self.table.location, &file.name));
         let too_late = || Error::new(Kind::Unavailable, "its files were not written before their deadline");
         let left = stop_at.checked_sub(services.clock.now()).ok_or_else(too_late)?;
         tokio::time::timeout(left, services.store.upload(&at, file.body)).await.map_err(|_| too_late())?
     }
 
     /// Its row groups are encoded a few ahead of the upload.
-    fn data_file(&self, input: &Input, tag: &str, values: &[String], part: usize, plan: FilePlan) -> Upload {
-        let folder = hive::folder(self.ledger.partition_names(), values);
-        let name = format!("{folder}{}-{tag}-{part:04}.parquet", stem(&input.location));
+    fn data_file(
+        &self,
+        part: &Part,
+        input: &Input,
+        tag: &str,
+        values: &[String],
+        (number, plan): (usize, FilePlan),
+    ) -> Upload {
+        let folder = part.table.prefix_in_receipts() + &hive::folder(part.ledger.partition_names(), values);
+        let name = format!("{folder}{}-{tag}-{number:04}.parquet", stem(&input.location));
         let size = plan.row_groups.iter().map(Assembly::staged_size).sum();
-        let shared = Arc::new((self.layout.clone(), tag.to_owned(), self.ledger.in_folder(values)));
-        let processors = self.converter.processors.clone();
+        let shared = Arc::new((part.layout.clone(), tag.to_owned(), part.ledger.in_folder(values)));
+        let flow = self.processors.clone();
         let encode = move |assembly: Assembly| {
-            let (shared, processors) = (shared.clone(), processors.clone());
+            let (shared, flow) = (shared.clone(), flow.clone());
             // A task of its own, so that a turn is never held by a stream that nobody polls.
             tokio::spawn(async move {
                 let size = assembly.staged_size() as u64;
-                processors.take(1).await?.run(size, move || assembly.encode(&shared.0, &shared.1, &shared.2)).await
+                processors::run(flow.take(1, size + TINY).await?, size, move || {
+                    assembly.encode(&shared.0, &shared.1, &shared.2)
+                })
+                .await
             })
         };
-        let (mut footer, mut left) = (Footer::new(self.layout.clone()), plan.row_groups.len());
+        let (mut footer, mut left) = (Footer::new(part.layout.clone()), plan.row_groups.len());
         let body = stream::iter(plan.row_groups).map(encode).buffered(self.converter.options.threads + 1).map(
             move |encoded| {
                 let mut bytes = footer.add(encoded.map_err(Error::other)??)?;
@@ -150,11 +222,12 @@ impl<'a> Publisher<'a> {
     }
 }
 
-fn reject_file(tag: &str, rejects: Vec<Blob>) -> Upload {
+fn reject_file(tag: &str, rejects: Vec<Blob>, is_redacted: bool) -> Upload {
+    let load = move |blob: Blob| Ok(vec![if is_redacted { redact(&blob.load()?)?.into() } else { blob.load()? }]);
     Upload {
-        name: format!("{STATE_FOLDER}rejects/{tag}.jsonl"),
+        name: format!("{REJECTS}{tag}.jsonl"),
         size: rejects.iter().map(Blob::size).sum(),
-        body: stream::iter(rejects).then(|blob| blocking(move || Ok(vec![blob.load()?]))).boxed(),
+        body: stream::iter(rejects).then(move |blob| blocking(move || load(blob))).boxed(),
     }
 }
 

@@ -1,9 +1,14 @@
+use std::collections::HashSet;
+
 use lakereflex_core::state::STATE_FOLDER;
 use lakereflex_core::store::Version;
 use lakereflex_core::{Location, digest, hive};
 use serde::{Deserialize, Serialize};
 
-/// What one source object has in one table.
+pub const REJECTS: &str = "_lakereflex/rejects/";
+pub const BESIDE: &str = "../";
+
+/// What one source object has in one table, and in the child tables of that.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Receipt {
     pub source: String,
@@ -24,8 +29,36 @@ pub struct Output {
     pub revision: u64,
     pub records: u64,
     pub rejected: u64,
-    /// Relative to the table.
+    #[serde(default)]
+    pub filtered: u64,
+    /// Relative to the table. Those of a child table start with `../` and its folder.
     pub files: Vec<String>,
+    /// A digest of the settings by which the records were found, unless those are the defaults.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reading: Option<String>,
+    /// Whether its rejects hold no text.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_redacted: bool,
+}
+
+impl Output {
+    pub fn rejects_file(&self) -> Option<&String> {
+        self.files.iter().find(|file| file.starts_with(REJECTS))
+    }
+
+    /// For a replay, which keeps the rows of the generation before it.
+    pub fn go_on_from(&mut self, earlier: &Self) {
+        self.records += earlier.records;
+        self.filtered += earlier.filtered;
+        self.reading.clone_from(&earlier.reading);
+        self.files.extend(earlier.files.iter().filter(|file| !file.starts_with(REJECTS)).cloned());
+    }
+
+    /// Its files that `other` does not list too, as a replay does.
+    pub fn files_not_in(&self, other: &Self) -> Vec<String> {
+        let others: HashSet<_> = other.files.iter().collect();
+        self.files.iter().filter(|file| !others.contains(file)).cloned().collect()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,6 +76,13 @@ pub struct Superseded {
     pub deadline: u64,
 }
 
+/// Where a file that a receipt lists lies.
+pub fn locate(table: &Location, file: &str) -> Location {
+    file.strip_prefix(BESIDE)
+        .zip(table.ancestors().next())
+        .map_or_else(|| table.join(file), |(file, above)| above.join(file))
+}
+
 pub fn source_id(source: &str) -> String {
     digest(source.as_bytes())
 }
@@ -56,8 +96,8 @@ impl Receipt {
         Self::folder(table).join(&format!("{}.json", source_id(source)))
     }
 
-    pub fn done_version(&self) -> Option<&Version> {
-        self.claim.is_none().then_some(&self.output.source_version)
+    pub fn done_version(&self, reading: Option<&str>) -> Option<&Version> {
+        (self.claim.is_none() && self.output.reading.as_deref() == reading).then_some(&self.output.source_version)
     }
 
     /// Everything that a next generation must delete.
@@ -67,8 +107,9 @@ impl Receipt {
         self.superseded.iter().cloned().chain([own]).collect()
     }
 
-    /// The values of the partition of each data file.
-    pub fn partitions(&self) -> impl Iterator<Item = Vec<String>> {
-        self.output.files.iter().filter(|file| !file.starts_with(STATE_FOLDER)).map(|file| hive::values(file))
+    /// The values of the partition of each data file of the table whose files start with `prefix`.
+    pub fn partitions(&self, prefix: &str) -> impl Iterator<Item = Vec<String>> {
+        let own = self.output.files.iter().filter_map(move |file| file.strip_prefix(prefix));
+        own.filter(|file| !file.starts_with(STATE_FOLDER) && !file.starts_with(BESIDE)).map(hive::values)
     }
 }

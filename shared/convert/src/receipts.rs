@@ -7,7 +7,7 @@ use lakereflex_core::store::Version;
 use lakereflex_core::{Error, Kind, Location, Result, Services};
 
 use crate::Failure;
-use crate::receipt::Receipt;
+use crate::receipt::{Receipt, locate};
 use crate::table::made_anew;
 
 /// Polls, about three seconds in all, before a claim is taken over. That is always safe, but
@@ -48,12 +48,12 @@ impl Receipts<'_> {
     }
 
     pub async fn delete_files(&self, files: &[String]) -> Result<()> {
-        let delete = async |file: &String| self.services.store.delete(&self.table.join(file)).await;
+        let delete = async |file: &String| self.services.store.delete(&locate(self.table, file)).await;
         stream::iter(files).map(Ok).try_for_each_concurrent(REQUESTS_AT_ONCE, delete).await
     }
 
     async fn are_in_place(&self, files: &[String]) -> Result<bool> {
-        let head = async |file: &String| self.services.store.head(&self.table.join(file)).await;
+        let head = async |file: &String| self.services.store.head(&locate(self.table, file)).await;
         stream::iter(files)
             .map(head)
             .buffer_unordered(REQUESTS_AT_ONCE)
@@ -66,7 +66,7 @@ impl Receipts<'_> {
     pub async fn complete(&self, Stored { value: mut receipt, version }: Stored<Receipt>) -> Result<bool> {
         let (now, listed) = (self.services.clock.now().as_secs(), receipt.superseded.len());
         for earlier in &receipt.superseded {
-            self.delete_files(&earlier.output.files).await?;
+            self.delete_files(&earlier.output.files_not_in(&receipt.output)).await?;
         }
         receipt.superseded.retain(|earlier| earlier.deadline >= now);
         let is_unchanged = receipt.claim.take().is_none() && receipt.superseded.len() == listed;
@@ -78,9 +78,7 @@ impl Receipts<'_> {
         if present.claim.is_some() && present.generation > receipt.generation {
             return Err(Error::new(Kind::Unavailable, "another run has taken it over, and is not done yet"));
         }
-        if present.output.files != receipt.output.files {
-            self.delete_files(&receipt.output.files).await?;
-        }
+        self.delete_files(&receipt.output.files_not_in(&present.output)).await?;
         Ok(present.generation == receipt.generation)
     }
 

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use lakereflex_core::{Error, Location, as_text};
 use serde::Serialize;
 
@@ -15,6 +17,12 @@ pub struct Counts {
     pub empty: u64,
     pub records: u64,
     pub rejected: u64,
+    /// Records for which the target's `where` does not hold.
+    pub filtered: u64,
+    /// Values that did not fit the type that they were given, and went to `_rescued`.
+    pub misfits: u64,
+    /// Values that are in no column and not in `_rescued`, other than dropped fields.
+    pub discarded: u64,
     /// Records with no usable value for some partition key.
     pub null_partition: u64,
     pub files: u64,
@@ -29,6 +37,9 @@ impl Counts {
         self.empty += more.empty;
         self.records += more.records;
         self.rejected += more.rejected;
+        self.filtered += more.filtered;
+        self.misfits += more.misfits;
+        self.discarded += more.discarded;
         self.null_partition += more.null_partition;
         self.files += more.files;
     }
@@ -45,9 +56,22 @@ pub struct TableReport {
     pub set_aside: Vec<SetAside>,
     /// Keys of the sources' `key=value` folders that the table is not partitioned by.
     pub unused_folder_keys: Vec<String>,
+    /// The new rows of each child table.
+    pub children: BTreeMap<String, u64>,
+    #[serde(skip)]
+    pub(crate) record_path: Option<String>,
 }
 
-/// The broken records of one source.
+impl TableReport {
+    pub(crate) fn add(&mut self, more: Self) {
+        self.counts.add(&more.counts);
+        self.record_path = self.record_path.take().or(more.record_path);
+        self.set_aside.extend(more.set_aside);
+        more.children.into_iter().for_each(|(table, rows)| *self.children.entry(table).or_default() += rows);
+    }
+}
+
+/// What one source has set aside.
 #[derive(Debug, Serialize)]
 pub struct SetAside {
     pub source: String,
@@ -81,6 +105,10 @@ pub struct Report {
     pub first_skipped: Option<String>,
     /// Sources with no objects at all.
     pub empty_sources: Vec<String>,
+    /// Where the records probably are, if some object was one document that is mostly one array.
+    pub record_path: Option<String>,
+    /// Fields that the config names, and that none of these records had.
+    pub unseen_fields: Vec<String>,
     pub tables: Vec<TableReport>,
     pub failures: Vec<Failure>,
 }

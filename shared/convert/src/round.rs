@@ -1,41 +1,47 @@
-//! Converts some objects of one table together: stage them all, agree the ledger, register, then publish each.
+//! Converts some objects together: stage them all, agree each table's ledger, register, then publish each.
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::{StreamExt, stream};
+use futures::future::join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use lakereflex_core::{Error, Kind, Result};
 
-use crate::agree::{Fresh, SOURCES_AT_ONCE, Sources, stage_and_agree};
-use crate::converter::Input;
+use crate::agree::{Agreed, stage_and_agree};
+use crate::children::{self, ChildTable};
+use crate::converter::{Input, Member};
 use crate::partitioning::{self, From};
 use crate::publish::Publisher;
 use crate::receipt::Receipt;
+use crate::sources::{Fresh, SOURCES_AT_ONCE, Sources};
 use crate::table::{Memory, Table};
 use crate::{Converter, Ledger, TableReport};
 
 /// Tries for an object whose receipt or table a rival changes meanwhile.
 const ATTEMPTS: u32 = 6;
 
-/// Gives the objects that failed.
-pub async fn convert<'a>(
-    converter: &Converter,
-    table: &mut Table<'_>,
-    inputs: &'a [Input],
-    report: &mut TableReport,
-) -> Vec<(&'a Input, Error)> {
-    let (mut pending, mut failures): (Vec<_>, Vec<_>) = (inputs.iter().collect(), Vec::new());
+type Failed<'a> = Vec<(&'a Input<'a>, Error)>;
+
+/// Gives the objects that failed, once for each table. The tables are published side by side, and each fails alone.
+pub async fn convert<'a>(converter: &Converter, mut pending: Vec<(&mut Member<'_>, Vec<&'a Input<'a>>)>) -> Failed<'a> {
+    let mut failures = Vec::new();
     for attempt in 1..=ATTEMPTS {
-        let failed = match attempt_all(converter, table, &pending, report).await {
-            Ok(failed) => failed,
-            Err(error) => pending.iter().map(|&input| (input, error.clone())).collect(),
-        };
-        if failed.iter().any(|(_, error)| error.kind() != Kind::BadData) {
-            // What was remembered of the table may be the cause.
-            table.memory = Memory::default();
+        let agreed = stage_and_agree(converter, &mut pending).await;
+        let published =
+            join_all(pending.iter_mut().zip(agreed).map(|((member, _), agreed)| publish(converter, member, agreed)))
+                .await;
+        for ((member, inputs), published) in pending.iter_mut().zip(published) {
+            let failed = published.unwrap_or_else(|error| inputs.iter().map(|&input| (input, error.clone())).collect());
+            if failed.iter().any(|(_, error)| error.kind() != Kind::BadData) {
+                // What was remembered of the table may be the cause.
+                member.table.memory = Memory::default();
+            }
+            let (again, lasting): (Vec<_>, Vec<_>) =
+                failed.into_iter().partition(|(_, error)| error.kind() == Kind::Conflict && attempt < ATTEMPTS);
+            failures.extend(
+                lasting.into_iter().map(|(input, error)| (input, input.in_target(error, &member.report.table))),
+            );
+            *inputs = again.into_iter().map(|(input, _)| input).collect();
         }
-        let (again, lasting): (Vec<_>, Vec<_>) =
-            failed.into_iter().partition(|(_, error)| error.kind() == Kind::Conflict && attempt < ATTEMPTS);
-        failures.extend(lasting);
-        pending = again.into_iter().map(|(input, _)| input).collect();
+        pending.retain(|(_, inputs)| !inputs.is_empty());
         if pending.is_empty() {
             break;
         }
@@ -44,20 +50,37 @@ pub async fn convert<'a>(
     failures
 }
 
-async fn attempt_all<'a>(
-    converter: &Converter,
-    table: &mut Table<'_>,
-    inputs: &[&'a Input],
-    report: &mut TableReport,
-) -> Result<Vec<(&'a Input, Error)>> {
-    let (ledger, Sources { fresh, settled, missing, mut failed, .. }) =
-        stage_and_agree(converter, table, inputs, report).await?;
+async fn publish<'a>(converter: &Converter, member: &mut Member<'_>, agreed: Agreed<'a>) -> Result<Failed<'a>> {
+    let (Member { table, report }, (ledger, sources)) = (member, agreed?);
+    let Sources { flat, mut fresh, settled, missing, mut failed, .. } = sources;
     report.table = table.name(&ledger).to_string();
     let unchanged = settled.len() as u64 - missing;
+    let receipts: Vec<_> = settled.into_iter().filter_map(|(input, receipt)| Some((input, receipt?))).collect();
+    let done: Vec<_> = receipts.iter().map(|(_, receipt)| &receipt.value).collect();
+    if let Some(foreign) = &table.foreign {
+        let check =
+            |source: &Fresh| partitions_of(source, "", &ledger).try_for_each(|values| foreign.check_partition(&values));
+        fresh.retain(|source| check(source).map_err(|error| failed.push((source.input, error))).is_ok());
+    }
+    let wanted = ledger.children.iter().filter(|child| flat.contains_key(&child.path) || !done.is_empty());
+    let tables: Vec<_> = wanted.map(|child| (child.path.clone(), table.child(&ledger, child))).collect();
+    let agree = async |(path, table): (String, _)| {
+        let rows = flat.get(&path);
+        let Some(mut child) = children::agree(converter, (path, table), &ledger, rows).await? else { return Ok(None) };
+        if !converter.options.dry_run {
+            let needed = partitions_needed((&child.path, &child.table), &ledger, &fresh, &done);
+            let revision = |is_fresh| if is_fresh { child.ledger.revision } else { 1 };
+            let needed = needed.into_iter().map(|(values, done)| (values, revision(done.is_none()))).collect();
+            child.table.register(&child.ledger, needed).await?;
+        }
+        Ok::<_, Error>(Some(child))
+    };
+    let children: Vec<_> = stream::iter(tables).map(agree).buffered(SOURCES_AT_ONCE).try_collect().await?;
+    let children: Vec<ChildTable> = children.into_iter().flatten().collect();
     if ledger.revision > 0 && !converter.options.dry_run {
-        let receipts: Vec<_> = settled.into_iter().filter_map(|(input, receipt)| Some((input, receipt?))).collect();
-        let needed = partitions_needed(&ledger, &fresh, receipts.iter().map(|(_, receipt)| &receipt.value));
-        table.register(&ledger, needed).await?;
+        let needed = partitions_needed(("", table), &ledger, &fresh, &done);
+        let revision = |done: Option<u64>| done.map_or(ledger.revision, |done| done.min(ledger.revision));
+        table.register(&ledger, needed.into_iter().map(|(values, done)| (values, revision(done))).collect()).await?;
         let settle = async |(input, receipt)| table.receipts().settle(receipt).await.err().map(|error| (input, error));
         let unsettled = stream::iter(receipts).map(settle).buffered(SOURCES_AT_ONCE).filter_map(std::future::ready);
         failed.extend(unsettled.collect::<Vec<_>>().await);
@@ -70,40 +93,40 @@ async fn attempt_all<'a>(
         return Ok(failed);
     }
     note_unused_folders(&ledger, &fresh, report);
-    let publisher = &Publisher::new(converter, table, &ledger)?;
-    let mut published = stream::iter(fresh)
-        .map(|source| async move { (source.input, publisher.publish(source).await) })
-        .buffered(SOURCES_AT_ONCE);
-    while let Some((input, result)) = published.next().await {
+    let publisher = Publisher::new(converter, (table, &ledger), &children)?;
+    let publish = async |source: Fresh<'a>| (source.input, publisher.publish(source).await);
+    for (input, result) in stream::iter(fresh).map(publish).buffered(SOURCES_AT_ONCE).collect::<Vec<_>>().await {
         match result {
-            Ok((counts, set_aside)) => {
-                report.counts.add(&counts);
-                report.set_aside.extend(set_aside);
-            }
+            Ok(published) => report.add(published),
             Err(error) => failed.push((input, error)),
         }
     }
+    drop(publisher);
+    table.memory.children.extend(children.into_iter().map(|child| (child.path, child.table.memory)));
     Ok(failed)
 }
 
-/// The revision that each partition must hold, for its new files or for those that it has.
-fn partitions_needed<'a>(
-    ledger: &Ledger,
+/// Of the table at `path`. Child tables are partitioned like the `root`.
+fn partitions_of(source: &Fresh, path: &str, root: &Ledger) -> impl Iterator<Item = Vec<String>> {
+    let of_rows = source.staged.tables.get(path).into_iter().flat_map(|table| table.partitions.keys());
+    of_rows.map(|of_rows| partitioning::values(&root.partition_keys, &source.input.key_values, of_rows.clone()))
+}
+
+/// Each partition that has files, with the latest revision of the root among them, or `None` if it gets new ones.
+fn partitions_needed(
+    (path, table): (&str, &Table),
+    root: &Ledger,
     fresh: &[Fresh],
-    done: impl Iterator<Item = &'a Receipt>,
-) -> BTreeMap<Vec<String>, u64> {
-    let mut needed = BTreeMap::new();
+    done: &[&Receipt],
+) -> BTreeMap<Vec<String>, Option<u64>> {
+    let mut needed = BTreeMap::<_, Option<u64>>::new();
     for receipt in done {
-        for values in receipt.partitions() {
-            let revision: &mut u64 = needed.entry(values).or_default();
-            *revision = receipt.output.revision.clamp(*revision, ledger.revision);
+        for values in receipt.partitions(&table.prefix_in_receipts()) {
+            let revision = needed.entry(values).or_default();
+            *revision = Some(receipt.output.revision).max(*revision);
         }
     }
-    for Fresh { input, staged, .. } in fresh {
-        let values =
-            |of_rows: &Vec<String>| partitioning::values(&ledger.partition_keys, &input.key_values, of_rows.clone());
-        needed.extend(staged.partitions.keys().map(|of_rows| (values(of_rows), ledger.revision)));
-    }
+    needed.extend(fresh.iter().flat_map(|source| partitions_of(source, path, root)).map(|values| (values, None)));
     needed
 }
 

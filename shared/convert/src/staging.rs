@@ -3,14 +3,12 @@ use std::io::{self, Cursor, Read};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use lakereflex_core::config::{Compression, TextSettings};
 use lakereflex_core::store::{Opened, Version};
-use lakereflex_core::{Error, Location, Result, blocking};
-use lakereflex_schema::{MAX_PATHS, Maps, RowKey};
-use lakereflex_shred::delimited::CellKinds;
-use lakereflex_shred::{Outcome, Settings, Spool, stage};
+use lakereflex_core::{Location, Result, blocking};
+use lakereflex_shred::{Lane, Outcome, Settings, Spool};
 
-use crate::{Converter, Progress};
+use crate::shares::Flow;
+use crate::{Converter, Progress, processors};
 
 /// Such an object is downloaded while it waits for a processor. A larger one is not opened before it has one.
 const SMALL: u64 = 512 << 10;
@@ -23,61 +21,72 @@ pub enum Reading {
     Read(Version, Outcome),
 }
 
+type Stage = fn(Box<dyn Read + Send>, u64, &Settings, &Spool) -> Result<Vec<Outcome>>;
+
 pub struct Stager<'a> {
-    converter: &'a Converter,
-    settings: Settings,
+    pub converter: &'a Converter,
     spool: Arc<Spool>,
+    processors: Flow,
     is_alone: bool,
 }
 
-pub fn too_many_paths() -> Error {
-    Error::bad_data(format!("its records have more than the limit of {MAX_PATHS} distinct paths"))
-}
-
 impl<'a> Stager<'a> {
-    pub fn new(
-        converter: &'a Converter,
-        maps: &Arc<Maps>,
-        (text, cell_kinds): (TextSettings, &Arc<CellKinds>),
-        row_keys: Vec<RowKey>,
-        compression: Option<Compression>,
-        sources: usize,
-    ) -> Self {
-        let options = &converter.options;
-        let settings = Settings {
-            maps: maps.clone(),
-            text,
-            cell_kinds: cell_kinds.clone(),
-            row_keys,
-            compression,
-            threads: options.threads,
-            chunk_size: options.chunk_size,
-        };
-        Self { converter, settings, spool: Arc::new(Spool::new(options.spool_memory)), is_alone: sources == 1 }
+    pub fn new(converter: &'a Converter, sources: usize) -> Self {
+        let spool = Arc::new(Spool::new(converter.options.spool_memory));
+        Self { converter, spool, processors: converter.processors.flow(1), is_alone: sources == 1 }
     }
 
-    pub async fn read(&self, source: &Location, expected_size: u64, known: Option<&Version>) -> Result<Reading> {
-        let Converter { services, processors, progress, .. } = self.converter;
-        let threads = if self.is_alone || expected_size >= LARGE { self.settings.threads } else { 1 };
-        let early_turn = if expected_size > SMALL { Some(processors.take(threads).await?) } else { None };
-        let object = match services.store.open(source, known).await? {
-            Opened::Missing => return Ok(Reading::Missing),
-            Opened::Unchanged => return Ok(Reading::Unchanged),
-            Opened::Object(object) => object,
-        };
-        let mut reader: Box<dyn Read + Send> = Box::new(Counted { inner: object.reader, progress: progress.clone() });
-        if object.size <= SMALL && source.bucket().is_some() {
-            let mut bytes = Vec::with_capacity(object.size as usize);
-            reader = Box::new(Cursor::new(blocking(move || Ok(reader.read_to_end(&mut bytes).map(|_| bytes)?)).await?));
+    /// Gives a reading for each lane. One that is paired with the object's version does not need it.
+    pub async fn read(
+        &self,
+        (at, expected_size): (&Location, u64),
+        stage: Stage,
+        settings: &Settings,
+        lanes: &[(Arc<Lane>, Option<Version>)],
+    ) -> Result<Vec<Reading>> {
+        let Converter { services, options, progress, .. } = self.converter;
+        let threads = if self.is_alone || expected_size >= LARGE { options.threads } else { 1 };
+        let mut readings: Vec<_> = lanes.iter().map(|_| Reading::Unchanged).collect();
+        let mut unread: Vec<_> = (0..lanes.len()).collect();
+        while let Some(&first) = unread.first() {
+            let known = lanes[first]
+                .1
+                .as_ref()
+                .filter(|known| unread.iter().all(|index| lanes[*index].1.as_ref() == Some(known)));
+            let early_turn = if expected_size > SMALL { Some(self.processors.take(threads, 0).await?) } else { None };
+            let object = match services.store.open(at, known).await? {
+                Opened::Object(object) => object,
+                Opened::Unchanged => break,
+                Opened::Missing => {
+                    unread.into_iter().for_each(|index| readings[index] = Reading::Missing);
+                    break;
+                }
+            };
+            unread.retain(|index| lanes[*index].1.as_ref() != Some(&object.version));
+            let mut reader: Box<dyn Read + Send> =
+                Box::new(Counted { inner: object.reader, progress: progress.clone() });
+            if object.size <= SMALL && at.bucket().is_some() {
+                let mut bytes = Vec::with_capacity(object.size as usize);
+                reader =
+                    Box::new(Cursor::new(blocking(move || Ok(reader.read_to_end(&mut bytes).map(|_| bytes)?)).await?));
+            }
+            let turn = match early_turn {
+                Some(turn) => turn,
+                None => self.processors.take(threads, 0).await?,
+            };
+            let lanes = unread.iter().map(|index| lanes[*index].0.clone()).collect();
+            let settings = Settings { lanes, threads, chunk_size: options.chunk_size, ..settings.clone() };
+            let spool = self.spool.clone();
+            let outcomes =
+                processors::run(turn, object.size, move || stage(reader, object.size, &settings, &spool)).await?;
+            for (index, outcome) in std::mem::take(&mut unread).into_iter().zip(outcomes) {
+                match outcome {
+                    Outcome::Unread => unread.push(index),
+                    outcome => readings[index] = Reading::Read(object.version.clone(), outcome),
+                }
+            }
         }
-        let turn = match early_turn {
-            Some(turn) => turn,
-            None => processors.take(threads).await?,
-        };
-        let (name, settings, spool) =
-            (source.to_string(), Settings { threads, ..self.settings.clone() }, self.spool.clone());
-        let outcome = turn.run(object.size, move || stage(reader, &name, object.size, &settings, &spool));
-        Ok(Reading::Read(object.version, outcome.await?))
+        Ok(readings)
     }
 }
 

@@ -9,7 +9,11 @@ use lakereflex_core::state::{self, Stored};
 use lakereflex_core::store::Opened;
 use lakereflex_core::{Error, Kind, Location, Result, Services, blocking};
 
+use lakereflex_shred::Shape;
+
 use crate::Ledger;
+use crate::foreign::Foreign;
+use crate::receipt::BESIDE;
 use crate::receipts::Receipts;
 
 const MAX_REMEMBERED_PARTITIONS: usize = 50_000;
@@ -23,6 +27,7 @@ pub struct Memory {
     /// The revision that the catalog is known to hold at least.
     table_revision: u64,
     partition_revisions: HashMap<Vec<String>, u64>,
+    pub children: HashMap<String, Memory>,
 }
 
 pub struct Table<'a> {
@@ -32,6 +37,11 @@ pub struct Table<'a> {
     pub plain_name: TableName,
     pub location: Location,
     pub memory: Memory,
+    pub shape: Arc<Shape>,
+    /// Of a child table, the id of its root.
+    pub parent: Option<String>,
+    /// With match_catalog, as the round found it.
+    pub foreign: Option<Foreign>,
 }
 
 pub fn made_anew() -> Error {
@@ -47,6 +57,18 @@ impl Table<'_> {
         }
     }
 
+    /// For a mistake in its target's settings.
+    pub fn blame(&self, error: Error) -> Error {
+        match &self.target.line {
+            Some(line) => error.context(format!("the target in {line} of the config")),
+            None => error,
+        }
+    }
+
+    pub fn prefix_in_receipts(&self) -> String {
+        if self.parent.is_some() { format!("{BESIDE}{}/", self.location.name()) } else { String::new() }
+    }
+
     pub fn receipts(&self) -> Receipts<'_> {
         Receipts { services: self.services, table: &self.location }
     }
@@ -57,8 +79,8 @@ impl Table<'_> {
             self.read_ledger().await?;
         }
         let ledger = self.memory.ledger.as_ref().map(|stored| stored.value.clone());
-        let fits = ledger.iter().try_for_each(|ledger| ledger.check_settings(self.target.partition_by.as_deref()));
-        fits.map(|()| ledger).map_err(|error| error.context(format!("the table at {}", self.location)))
+        let fits = ledger.iter().try_for_each(|ledger| ledger.check_settings(self.target, self.parent.as_deref()));
+        fits.map(|()| ledger).map_err(|error| self.blame(error.context(format!("the table at {}", self.location))))
     }
 
     async fn read_ledger(&mut self) -> Result<()> {
@@ -149,6 +171,19 @@ impl Table<'_> {
         if self.memory.table_revision >= ledger.revision && partitions.is_empty() {
             return Ok(());
         }
+        match &self.foreign {
+            Some(foreign) => foreign.add_partitions(self, partitions.keys().cloned().collect()).await?,
+            None => self.write_entries(ledger, &partitions).await?,
+        }
+        if self.memory.partition_revisions.len() > MAX_REMEMBERED_PARTITIONS {
+            self.memory.partition_revisions.clear();
+        }
+        self.memory.table_revision = ledger.revision;
+        self.memory.partition_revisions.extend(partitions);
+        Ok(())
+    }
+
+    async fn write_entries(&self, ledger: &Ledger, partitions: &BTreeMap<Vec<String>, u64>) -> Result<()> {
         let definition = ledger.definition(&self.name(ledger), &self.location);
         let is_current = async || self.is_epoch_current().await?.then_some(()).ok_or_else(made_anew);
         if self.memory.table_revision < ledger.revision {
@@ -158,13 +193,7 @@ impl Table<'_> {
             };
             register::table(self.services, &definition, may_replace).await?;
         }
-        register::partitions(self.services, &definition, &partitions, is_current).await?;
-        if self.memory.partition_revisions.len() > MAX_REMEMBERED_PARTITIONS {
-            self.memory.partition_revisions.clear();
-        }
-        self.memory.table_revision = ledger.revision;
-        self.memory.partition_revisions.extend(partitions);
-        Ok(())
+        register::partitions(self.services, &definition, partitions, is_current).await
     }
 }
 

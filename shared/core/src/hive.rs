@@ -56,6 +56,24 @@ pub fn is_usable_value(value: &str) -> bool {
         && (value.len() * 3 <= MAX_ESCAPED_VALUE || escape(value).len() <= MAX_ESCAPED_VALUE)
 }
 
+/// One value of the wrong type fails every query of the table.
+pub fn is_of_type(value: &str, kind: &str) -> bool {
+    match kind.to_lowercase().as_str() {
+        _ if value == NULL_PARTITION => true,
+        "tinyint" => value.parse::<i8>().is_ok(),
+        "smallint" => value.parse::<i16>().is_ok(),
+        "int" | "integer" => value.parse::<i32>().is_ok(),
+        "bigint" => value.parse::<i64>().is_ok(),
+        "boolean" => value.to_lowercase().parse::<bool>().is_ok(),
+        "date" => jiff::civil::Date::strptime("%Y-%m-%d", value).is_ok(),
+        "timestamp" => !value.contains('T') && value.parse::<jiff::civil::DateTime>().is_ok(),
+        kind if ["float", "double", "decimal"].iter().any(|number| kind.starts_with(number)) => {
+            value.parse::<f64>().is_ok()
+        }
+        _ => true,
+    }
+}
+
 /// `a=1/b=2/`, or nothing for a table with no partition keys.
 pub fn folder<'a>(keys: impl IntoIterator<Item = &'a str>, values: &[String]) -> String {
     keys.into_iter().zip(values).map(|(key, value)| format!("{key}={}/", escape(value))).collect()

@@ -4,6 +4,7 @@ use std::sync::{MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use lakereflex_core::catalog::folder_of;
 use lakereflex_core::catalog::{Catalog, Table, TableName};
 use lakereflex_core::config::{Config, CrawlJob, PartitionsJob};
 use lakereflex_core::{Error, Location, Notice, Result};
@@ -11,7 +12,7 @@ use lakereflex_core::{Error, Location, Notice, Result};
 use crate::crawler::{Found, Memory};
 use crate::known::{Owner, Tables};
 use crate::partitions::Partitions;
-use crate::paths::{folder_of, is_hidden, place};
+use crate::paths::{is_hidden, place};
 use crate::report::{Report, TableReport};
 use crate::{Crawler, lakes};
 

@@ -1,9 +1,8 @@
 //! The catalog's tables that lie at or under a root, or that we keep above it.
+use lakereflex_core::catalog::folder_of;
 use lakereflex_core::catalog::{Parameters, Table};
 use lakereflex_core::config::CrawlJob;
 use lakereflex_core::{Location, Result, Services};
-
-use crate::paths::folder_of;
 
 /// Says how a table came to be kept by crawling: [`CREATED`] or [`ADOPTED`].
 pub const KEPT: &str = "lakereflex.crawl";

@@ -14,7 +14,6 @@ mod publish;
 mod report;
 mod seen;
 mod shape;
-mod types;
 
 pub use classify::classify;
 pub use crawler::{Crawler, Options};

@@ -2,13 +2,14 @@
 use std::collections::{BTreeMap, HashMap};
 
 use futures::{StreamExt, TryStreamExt, future, stream};
+use lakereflex_core::catalog::folder_of;
 use lakereflex_core::catalog::register::mirror::{self, Place};
 use lakereflex_core::catalog::{Catalog, Partition, Table, TableName};
 use lakereflex_core::store::Store;
 use lakereflex_core::{Error, Kind, Location, Result};
 
 use crate::listing;
-use crate::paths::{folder_of, is_hidden, place};
+use crate::paths::{is_hidden, place};
 use crate::report::{Report, TableReport};
 
 const LISTS_AT_ONCE: usize = 32;
@@ -22,10 +23,6 @@ pub struct Partitions<'a> {
     pub name: &'a TableName,
     pub table: &'a Table,
     pub dry_run: bool,
-}
-
-fn is_at(partition: &Partition, location: &str) -> bool {
-    folder_of(&partition.storage.location) == folder_of(location)
 }
 
 impl Partitions<'_> {
@@ -82,7 +79,7 @@ impl Partitions<'_> {
                 None if !has_lost => _ = new.entry(&place.0).or_insert(place),
                 None => open.push((place.clone(), false)),
                 // One that someone pointed elsewhere is theirs.
-                Some(partition) if *has_lost && is_at(partition, &place.1) => open.push((place.clone(), true)),
+                Some(partition) if *has_lost && partition.storage.is_at(&place.1) => open.push((place.clone(), true)),
                 Some(_) => {}
             }
         }
@@ -132,7 +129,9 @@ impl Partitions<'_> {
         listing::each(self.store, folder, take).await?;
         own.partitions = found.len() as u64;
         let mut present = self.catalog.all_partitions(self.name).await?;
-        present.retain(|partition| found.remove(&partition.values).is_none_or(|location| !is_at(partition, &location)));
+        present.retain(|partition| {
+            found.remove(&partition.values).is_none_or(|location| !partition.storage.is_at(&location))
+        });
         self.add(&found.into_iter().collect::<Vec<_>>().iter().collect::<Vec<_>>(), own).await?;
         self.drop_emptied(present, folder, |_| false, own).await
     }

@@ -2,7 +2,7 @@
 use lakereflex_core::Location;
 use lakereflex_core::catalog::register::mirror::Place;
 use lakereflex_core::catalog::{Column, Table};
-use lakereflex_core::hive::{NULL_PARTITION, unescape};
+use lakereflex_core::hive::{NULL_PARTITION, is_of_type, unescape};
 use lakereflex_schema::names::{Taken, safe};
 
 /// On a table whose partition folders are not `key=value`, so that its keys can be renamed.
@@ -53,24 +53,6 @@ pub fn partition_keys(levels: &[Option<&str>]) -> Vec<Column> {
     levels.iter().enumerate().map(key).collect()
 }
 
-/// One value of the wrong type fails every query of the table.
-fn is_of_type(value: &str, kind: &str) -> bool {
-    match kind.to_lowercase().as_str() {
-        _ if value == NULL_PARTITION => true,
-        "tinyint" => value.parse::<i8>().is_ok(),
-        "smallint" => value.parse::<i16>().is_ok(),
-        "int" | "integer" => value.parse::<i32>().is_ok(),
-        "bigint" => value.parse::<i64>().is_ok(),
-        "boolean" => value.to_lowercase().parse::<bool>().is_ok(),
-        "date" => jiff::civil::Date::strptime("%Y-%m-%d", value).is_ok(),
-        "timestamp" => !value.contains('T') && value.parse::<jiff::civil::DateTime>().is_ok(),
-        kind if ["float", "double", "decimal"].iter().any(|number| kind.starts_with(number)) => {
-            value.parse::<f64>().is_ok()
-        }
-        _ => true,
-    }
-}
-
 /// The partition of the object at `path` in the table's `folder`, or why it is in none.
 pub fn place(table: &Table, folder: &Location, path: &str) -> Result<Place, String> {
     let (keys, takes_bare) =
@@ -103,13 +85,4 @@ pub fn place(table: &Table, folder: &Location, path: &str) -> Result<Place, Stri
         return Err(outside());
     }
     Ok((keys.iter().zip(&folders).map(value).collect::<Result<_, _>>()?, folder.join(&folders.concat()).to_string()))
-}
-
-/// A table's or a partition's location, as others may have spelled it.
-pub fn folder_of(location: &str) -> Option<Location> {
-    match location.split_once("://") {
-        Some(("s3" | "s3a" | "s3n", rest)) => Location::parse(&format!("s3://{rest}")).ok(),
-        _ => Location::local(location.as_ref()).ok().filter(|_| location.starts_with('/')),
-    }
-    .map(|location| location.as_folder())
 }

@@ -2,6 +2,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
+use lakereflex_core::catalog::folder_of;
 use lakereflex_core::catalog::register::change_table;
 use lakereflex_core::catalog::register::mirror::{self, Place};
 use lakereflex_core::catalog::{Partition, Table, TableName};
@@ -14,7 +15,7 @@ use crate::group::Group;
 use crate::known::{self, ADOPTED, CREATED, KEPT, Owner};
 use crate::objects::{Object, Shapes};
 use crate::partitions::Partitions;
-use crate::paths::{BARE_FOLDERS, folder_of, partition_keys, place};
+use crate::paths::{BARE_FOLDERS, partition_keys, place};
 use crate::report::{Report, TableReport};
 
 /// What Glue gives in one call. Each comes with its columns.

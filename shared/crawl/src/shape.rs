@@ -1,7 +1,7 @@
 //! What classification finds. Objects that are alike have equal shapes, so nothing in one names its object.
 use serde::{Deserialize, Serialize};
 
-use crate::types::Field;
+use lakereflex_schema::types::Field;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

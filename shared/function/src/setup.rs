@@ -21,24 +21,22 @@ impl<T> Setup<T> {
         kept: &'a mut Option<Self>,
         services: &Services,
         knows: impl Fn(&Config) -> bool,
-        make: impl FnOnce(&Config) -> T,
+        make: impl FnOnce(&Config) -> Result<T>,
     ) -> Result<&'a Self> {
         let knows_all = kept.as_ref().is_some_and(|setup| knows(&setup.config.value));
         if let Some(setup) = kept.take_if(|setup| knows_all && setup.checked.elapsed() < CONFIG_LIFETIME) {
             return Ok(kept.insert(setup));
         }
-        let (warm, config) = match (load(services).await, kept.take()) {
-            (Ok(config), Some(old)) if config.version == old.config.version => (old.warm, config),
-            (Ok(config), _) => (make(&config.value), config),
-            (Err(error), Some(old)) if knows_all => {
-                log_error(&error.context("keeping the last valid config"));
-                (old.warm, old.config)
-            }
-            (Err(error), old) => {
-                *kept = old;
-                return Err(error);
-            }
-        };
+        let loaded = load(services).await;
+        let made = loaded.and_then(|config| match kept.take_if(|old| old.config.version == config.version) {
+            Some(old) => Ok((old.warm, config)),
+            None => Ok((make(&config.value)?, config)),
+        });
+        let (warm, config) = made.or_else(|error| {
+            let old = kept.take_if(|_| knows_all).ok_or(error.clone())?;
+            log_error(&error.context("keeping the last valid config"));
+            Ok::<_, Error>((old.warm, old.config))
+        })?;
         Ok(kept.insert(Self { config, warm, checked: Instant::now() }))
     }
 }

@@ -13,6 +13,15 @@ pub enum Kind {
     Double,
     String,
     Struct,
+    // Only hints and other people's tables give the rest.
+    Tinyint,
+    Smallint,
+    Int,
+    Float,
+    Date,
+    Timestamp,
+    /// Precision and scale.
+    Decimal(u8, u8),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -57,7 +66,55 @@ impl Kind {
             Self::Double => "double",
             Self::String => "string",
             Self::Struct => "struct",
+            Self::Tinyint => "tinyint",
+            Self::Smallint => "smallint",
+            Self::Int => "int",
+            Self::Float => "float",
+            Self::Date => "date",
+            Self::Timestamp => "timestamp",
+            Self::Decimal(..) => "decimal",
         }
+    }
+
+    /// A scalar type, as Hive, Glue or SQL spells it.
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = text.replace(' ', "").to_lowercase();
+        let (name, sizes) = text.strip_suffix(')').and_then(|text| text.split_once('(')).unwrap_or((&text, ""));
+        Some(match (name, sizes) {
+            ("boolean" | "bool", "") => Self::Boolean,
+            ("bigint" | "long", "") => Self::Bigint,
+            ("double", "") => Self::Double,
+            ("string", "") | ("varchar" | "char", _) => Self::String,
+            ("tinyint", "") => Self::Tinyint,
+            ("smallint", "") => Self::Smallint,
+            ("int" | "integer", "") => Self::Int,
+            ("float" | "real", "") => Self::Float,
+            ("date", "") => Self::Date,
+            ("timestamp", "") => Self::Timestamp,
+            ("decimal", _) => {
+                let (precision, scale) = sizes.split_once(',').unwrap_or((sizes, "0"));
+                let precision = precision.parse().ok().filter(|precision| (1..=38).contains(precision))?;
+                Self::Decimal(precision, scale.parse().ok().filter(|scale| *scale <= precision)?)
+            }
+            _ => return None,
+        })
+    }
+
+    pub fn is_time(self) -> bool {
+        matches!(self, Self::Date | Self::Timestamp)
+    }
+
+    pub fn hive_type(self) -> String {
+        match self {
+            Self::Decimal(precision, scale) => format!("decimal({precision},{scale})"),
+            _ => self.word().to_owned(),
+        }
+    }
+}
+
+impl Origin {
+    pub fn key(&self) -> Option<&str> {
+        if let Self::Key(key) = self { Some(key) } else { None }
     }
 }
 
@@ -74,7 +131,7 @@ impl Nest {
 }
 
 impl Column {
-    pub(crate) fn own() -> [Self; 2] {
+    pub fn own() -> [Self; 2] {
         let column = |name: &str, origin, nesting| Self {
             name: name.into(),
             origin,
@@ -91,7 +148,7 @@ impl Column {
     }
 
     pub fn hive_type(&self) -> String {
-        let mut text = self.kind.word().to_owned();
+        let mut text = self.kind.hive_type();
         if self.kind == Kind::Struct {
             let fields: Vec<_> =
                 self.fields.iter().map(|field| format!("{}:{}", field.name, field.hive_type())).collect();

@@ -56,8 +56,8 @@ fn needs(observed: &Observed) -> Vec<Need<'_>> {
         (Kind::Boolean, observed.booleans),
     ];
     let plain = |kind, count, object| Need { nesting: vec![], kind, rank: (count, count), object };
-    let mut found: Vec<_> =
-        scalars.into_iter().filter(|(_, count)| *count > 0).map(|(kind, count)| plain(kind, count, None)).collect();
+    let scalars = scalars.into_iter().filter(|(_, count)| *count > 0).chain(observed.typed.iter().copied());
+    let mut found: Vec<_> = scalars.map(|(kind, count)| plain(kind, count, None)).collect();
     let mut inside = Vec::new();
     if let Some(object) = observed.object.as_deref() {
         if object.fields.values().any(Observed::has_values) {

@@ -1,16 +1,21 @@
 //! What JSON records were seen to hold, and the columns that this becomes. No I/O.
+mod choices;
 mod column;
 mod grow;
 mod maps;
 pub mod names;
 mod observed;
 mod partition;
+mod path;
+pub mod types;
 
+pub use choices::{Action, JsonType, TimeFormat, find_choices};
 pub use column::{Column, Kind, Nest, Origin, RESCUED_COLUMN, SOURCE_COLUMN};
 pub use grow::grow;
-pub use maps::Maps;
+pub use maps::{KeepText, Maps};
 pub use observed::{Observed, ObservedList, ObservedObject};
 pub use partition::{RowKey, TimeUnit};
+pub use path::{Path, Step};
 
 /// Levels of a record that get columns. Lists in lists take three Parquet levels each, and readers stop at 100.
 pub const MAX_COLUMN_DEPTH: usize = 30;

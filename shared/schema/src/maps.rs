@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, Kind, Nest, Observed, ObservedObject, Origin};
+use crate::{Column, JsonType, Kind, Nest, Observed, ObservedObject, Origin};
 
 /// Leaves room under Spectrum's column limit for siblings, and for the map that takes further keys.
 const MAX_TOP_LEVEL_FIELDS: usize = 1_550;
@@ -29,26 +29,49 @@ pub struct Maps {
     pub element: Option<Arc<Maps>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub entry: Option<Arc<Maps>>,
+    #[serde(skip)]
+    pub keep_text: KeepText,
+}
+
+/// Whether the parser keeps the text of the objects and arrays at a path, for a target that wants it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum KeepText {
+    #[default]
+    No,
+    Also,
+    /// Nothing needs their parts.
+    Only,
 }
 
 /// A path's place among the published columns.
 #[derive(Clone)]
-struct Place<'a> {
+pub(crate) struct Place<'a> {
     columns: Vec<&'a Column>,
     level: usize,
 }
 
 impl<'a> Place<'a> {
-    fn of(columns: &'a [Column], origin: &Origin) -> Self {
+    pub fn of(columns: &'a [Column], origin: &Origin) -> Self {
         Self { columns: columns.iter().filter(|column| column.origin == *origin).collect(), level: 0 }
     }
 
-    fn inside(&self, nest: Nest) -> Self {
+    pub fn inside(&self, nest: Nest) -> Self {
         let columns = self.columns.iter().copied().filter(|column| column.nesting.get(self.level) == Some(&nest));
         Self { columns: columns.collect(), level: self.level + 1 }
     }
 
-    fn fields(&self) -> &'a [Column] {
+    /// The type of the column that has the bare name, if JSON has that type.
+    pub fn first_type(&self) -> Option<JsonType> {
+        let first = self.columns.first()?;
+        let word = match first.nesting.get(self.level) {
+            Some(Nest::Map) => Kind::Struct.word(),
+            Some(nest) => nest.word(),
+            None => first.kind.word(),
+        };
+        JsonType::ALL.into_iter().find(|own| own.word() == word)
+    }
+
+    pub fn fields(&self) -> &'a [Column] {
         let is_struct_here = |column: &&&Column| column.kind == Kind::Struct && column.nesting.len() == self.level;
         self.columns.iter().find(is_struct_here).map_or(&[], |column| &column.fields)
     }

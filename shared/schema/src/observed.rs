@@ -1,7 +1,7 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::{MAX_OBSERVED_KEYS, MAX_PATHS};
+use crate::{Kind, MAX_OBSERVED_KEYS, MAX_PATHS};
 
 /// How often each type was seen at one path. More than one type makes the path a choice.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -16,6 +16,9 @@ pub struct Observed {
     /// Of those, the whole numbers beyond 64 bits.
     #[serde(skip)]
     pub long_integers: u64,
+    /// Values that a hint gave a type which JSON does not have.
+    #[serde(skip)]
+    pub typed: Vec<(Kind, u64)>,
     pub object: Option<Box<ObservedObject>>,
     pub list: Option<Box<ObservedList>>,
 }
@@ -45,6 +48,12 @@ impl Observed {
         self.strings += later.strings;
         self.exact += later.exact;
         self.long_integers += later.long_integers;
+        for (kind, count) in later.typed {
+            match self.typed.iter_mut().find(|(own, _)| *own == kind) {
+                Some((_, own)) => *own += count,
+                None => self.typed.push((kind, count)),
+            }
+        }
         if let Some(later) = later.list {
             let list = self.list.get_or_insert_default();
             list.count += later.count;
@@ -63,7 +72,11 @@ impl Observed {
     }
 
     pub fn scalars(&self) -> u64 {
-        self.booleans + self.integers + self.doubles + self.strings
+        self.booleans
+            + self.integers
+            + self.doubles
+            + self.strings
+            + self.typed.iter().map(|(_, count)| count).sum::<u64>()
     }
 
     /// Values of any type, null too.

@@ -11,17 +11,26 @@ mod json;
 mod partition;
 mod records;
 mod rejects;
+mod shape;
 mod spool;
+mod sql;
 mod stage;
 mod time;
+mod typed;
 
 pub use encode::{Assembly, FileLayout, FilePlan, Footer, InFolder};
 pub use input::{Codec, Unpacked, as_text, other_format, unpack};
 pub use records::write_records;
+pub use rejects::{SetAside, offsets_of_rejects, redact};
+pub use shape::{Dimension, Shape, Steps};
 pub use spool::{Blob, Spool};
-pub use stage::{Outcome, Piece, Settings, Staged, stage, stage_json};
+pub use stage::{
+    Fixed, Keep, Lane, Outcome, Piece, Settings, Staged, StagedTable, check_table_count, observe_json, stage,
+    stage_rejects, too_many_paths,
+};
 
 /// Athena reads no larger row.
 pub const MAX_RECORD_BYTES: usize = 32 << 20;
 pub const MAX_DEPTH: usize = 1_000;
 pub const MAX_PARTITIONS_PER_OBJECT: usize = 10_000;
+const MAX_CHILD_TABLES: usize = 500;

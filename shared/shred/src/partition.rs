@@ -7,6 +7,7 @@ use lakereflex_schema::{RowKey, TimeUnit};
 
 use crate::batch::{Batch, Rows, Slot};
 use crate::time::{number_to_seconds, parse_time, time_label};
+use crate::typed;
 
 /// The distinct partitions of a batch, and for each record the number of its own.
 pub struct Groups {
@@ -93,11 +94,22 @@ fn values_of(batch: &Batch, key: &RowKey) -> (Vec<String>, Vec<u32>) {
             }
         });
     }
+    for (kind, leaf) in &slot.typed {
+        let mut text = Vec::new();
+        assign(&leaf.rows, &mut |index| match key.unit {
+            Some(unit) => distinct.time(typed::seconds(*kind, leaf.values[index]), unit),
+            None => {
+                text.clear();
+                typed::write(*kind, leaf.values[index], &mut text);
+                distinct.text(&text)
+            }
+        });
+    }
     if key.unit.is_none() {
         if let Some(leaf) = &slot.booleans {
             assign(&leaf.rows, &mut |index| distinct.text(if leaf.values[index] { b"true" } else { b"false" }));
         }
-        if let Some(leaf) = &slot.exact {
+        if let Some(leaf) = slot.exact.as_ref().filter(|_| slot.typed.is_empty()) {
             assign(&leaf.rows, &mut |index| match leaf.values.get(index) {
                 number @ [b'-' | b'0'..=b'9', ..] => distinct.text(number),
                 _ => 0,

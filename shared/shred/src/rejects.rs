@@ -1,72 +1,175 @@
 //! The stored form of records that were set aside: one JSON object a line.
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::io::{BufRead, BufReader, Read};
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lakereflex_core::{Error, Result};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::json::Reject;
+use crate::input::{Adapter, Lines, Place};
+use crate::json::is_one_value;
 use crate::{Blob, Spool};
 
 /// Short junk lines take many times their size once described.
 const FLUSH_AT: usize = 1 << 20;
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Line<'a> {
-    source: &'a str,
+    source: Cow<'a, str>,
     offset: u64,
     length: usize,
-    reason: String,
+    reason: Cow<'a, str>,
+    /// A broken record has none.
     #[serde(skip_serializing_if = "Option::is_none")]
-    text: Option<&'a str>,
+    rule: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<Cow<'a, str>>,
     /// In place of `text`, for bytes that are not UTF-8.
     #[serde(skip_serializing_if = "Option::is_none")]
     base64: Option<String>,
 }
 
+impl Line<'_> {
+    fn write(&self, out: &mut Vec<u8>) -> Result<()> {
+        serde_json::to_writer(&mut *out, self).map_err(Error::other)?;
+        out.push(b'\n');
+        Ok(())
+    }
+}
+
+fn read_lines<R: BufRead>(file: R) -> impl Iterator<Item = Result<Line<'static>>> {
+    serde_json::Deserializer::from_reader(file).into_iter().map(|line| {
+        line.map_err(|error| match error.is_io() {
+            true => std::io::Error::from(error).into(),
+            // The library's message could quote a value.
+            false => Error::bad_data(format!("its rejects file is damaged in line {}", error.line())),
+        })
+    })
+}
+
+/// Why a record that is valid JSON is set aside.
+pub struct Cause {
+    pub rule: String,
+    pub reason: String,
+}
+
+/// Some records that were set aside.
+#[derive(Clone, Default)]
+pub struct SetAside {
+    pub count: u64,
+    /// Where the first starts, and why it is set aside.
+    pub first: Option<(u64, String)>,
+    /// JSON Lines that describe them.
+    pub blobs: Vec<Blob>,
+}
+
+impl SetAside {
+    pub fn add(&mut self, more: Self) {
+        self.count += more.count;
+        self.first = [self.first.take(), more.first].into_iter().flatten().min();
+        self.blobs.extend(more.blobs);
+    }
+
+    pub fn describe_first(&self) -> Option<String> {
+        self.first.as_ref().map(|(offset, reason)| format!("at byte {offset}: {reason}"))
+    }
+}
+
 pub struct Rejects<'a> {
     source: &'a str,
-    spool: &'a Spool,
-    blobs: Vec<Blob>,
+    /// With none, they are only counted.
+    spool: Option<&'a Spool>,
     lines: Vec<u8>,
-    pub count: u64,
-    /// Where the first starts, and why it is broken.
-    pub first: Option<String>,
+    kept: SetAside,
 }
 
 impl<'a> Rejects<'a> {
-    pub fn new(source: &'a str, spool: &'a Spool) -> Self {
-        Self { source, spool, blobs: Vec::new(), lines: Vec::new(), count: 0, first: None }
+    pub fn new(source: &'a str, spool: Option<&'a Spool>) -> Self {
+        Self { source, spool, lines: Vec::new(), kept: SetAside::default() }
     }
 
     /// `offset` counts bytes of the decoded input.
-    pub fn push(&mut self, offset: u64, bytes: &[u8], reason: String) -> Result<()> {
-        self.count += 1;
-        self.first.get_or_insert_with(|| format!("at byte {offset}: {reason}"));
-        let text = str::from_utf8(bytes).ok();
+    pub fn broken(&mut self, offset: u64, bytes: &[u8], reason: &str) -> Result<()> {
+        self.describe(Place { offset, length: bytes.len() }, bytes, reason, None)
+    }
+
+    pub fn failed(&mut self, place: Place, json: &[u8], cause: &Cause) -> Result<()> {
+        self.describe(place, json, &cause.reason, Some(&cause.rule))
+    }
+
+    fn describe(
+        &mut self,
+        Place { offset, length }: Place,
+        bytes: &[u8],
+        reason: &str,
+        rule: Option<&str>,
+    ) -> Result<()> {
+        let text = str::from_utf8(bytes).ok().map(Cow::Borrowed);
         let base64 = text.is_none().then(|| BASE64_STANDARD.encode(bytes));
-        let line = Line { source: self.source, offset, length: bytes.len(), reason, text, base64 };
-        serde_json::to_writer(&mut self.lines, &line).map_err(Error::other)?;
-        self.lines.push(b'\n');
+        let (source, reason, rule) = (self.source.into(), reason.into(), rule.map(Cow::Borrowed));
+        self.push(&Line { source, offset, length, reason, rule, text, base64 })
+    }
+
+    fn push(&mut self, line: &Line) -> Result<()> {
+        self.kept.count += 1;
+        if self.kept.first.as_ref().is_none_or(|(first, _)| line.offset < *first) {
+            self.kept.first = Some((line.offset, line.reason.to_string()));
+        }
+        if self.spool.is_some() {
+            line.write(&mut self.lines)?;
+        }
         if self.lines.len() >= FLUSH_AT { self.flush() } else { Ok(()) }
     }
 
     fn flush(&mut self) -> Result<()> {
-        if !self.lines.is_empty() {
-            self.blobs.push(self.spool.keep(&self.lines)?);
+        if let Some(spool) = self.spool.filter(|_| !self.lines.is_empty()) {
+            self.kept.blobs.push(spool.keep(&self.lines)?);
             self.lines.clear();
         }
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Vec<Blob>> {
-        self.flush().map(|()| self.blobs)
+    pub fn finish(mut self) -> Result<SetAside> {
+        self.flush().map(|()| self.kept)
     }
 }
 
-/// `text` starts `offset` bytes into the decoded input.
-pub fn keep(rejects: &[Reject], text: &[u8], offset: u64, source: &str, spool: &Spool) -> Result<Vec<Blob>> {
-    let mut kept = Rejects::new(source, spool);
-    for reject in rejects {
-        kept.push(offset + reject.range.start as u64, &text[reject.range.clone()], reject.reason())?;
+/// The same lines without the records' contents.
+pub fn redact(lines: &[u8]) -> Result<Vec<u8>> {
+    let mut out = Vec::new();
+    read_lines(lines).try_for_each(|line| Line { text: None, base64: None, ..line? }.write(&mut out))?;
+    Ok(out)
+}
+
+pub fn offsets_of_rejects(file: impl Read) -> Result<HashSet<u64>> {
+    read_lines(BufReader::new(file)).map(|line| Ok(line?.offset)).collect()
+}
+
+/// Gives the records in a rejects file, and sets aside again those that are still broken.
+pub struct Replayer {
+    lines: Box<dyn Iterator<Item = Result<Line<'static>>> + Send>,
+    takes_mended: bool,
+}
+
+impl Replayer {
+    /// A broken record that someone mended is only a record if no envelope was around it.
+    pub fn new(file: Box<dyn Read + Send>, takes_mended: bool) -> Self {
+        Self { lines: Box::new(read_lines(BufReader::new(file))), takes_mended }
     }
-    kept.finish()
+}
+
+impl Adapter for Replayer {
+    fn advance(&mut self, lines: &mut Lines) -> Result<bool> {
+        let Some(line) = self.lines.next().transpose()? else { return Ok(false) };
+        let is_record =
+            |text: &&str| (line.rule.is_some() || self.takes_mended && text.starts_with('{')) && is_one_value(text);
+        match line.text.as_deref().map(str::trim_ascii).filter(is_record) {
+            Some(text) => {
+                lines.record(Place { offset: line.offset, length: line.length }, |out| out.extend(text.as_bytes()));
+            }
+            None => lines.rejects.push(&line)?,
+        }
+        Ok(true)
+    }
 }

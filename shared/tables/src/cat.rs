@@ -1,10 +1,13 @@
 use std::io::Write;
 use std::sync::Arc;
 
+use crate::reader::Reader;
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::error::ArrowError;
 use futures::{StreamExt, TryStreamExt, stream};
+use lakereflex_core::store::{Entry, Store};
 use lakereflex_core::{Error, Result, blocking};
+use parquet::arrow::ProjectionMask;
 use tokio::sync::mpsc;
 
 use crate::conform::exact_cast;
@@ -49,6 +52,18 @@ pub async fn cat(table: &delta::Table, omitted: &[String], out: &mut impl Write)
         reading.await.map_err(Error::other)?.map_err(named)?;
     }
     Ok(())
+}
+
+/// Writes the rows of one Parquet file as JSON Lines, and gives `out` back.
+pub async fn cat_parquet<W: Write + Send + 'static>(store: &Arc<dyn Store>, file: &Entry, mut out: W) -> Result<W> {
+    let (reader, at, size) = (Reader::new(store), file.location.clone(), file.size);
+    blocking(move || {
+        for batch in ParquetFile::open(&reader, at, size)?.batches(ProjectionMask::all())? {
+            out.write_all(&json::lines(&batch?).map_err(Error::bad_data)?)?;
+        }
+        Ok(out)
+    })
+    .await
 }
 
 /// Puts the partition's values among the columns, where the schema has them.

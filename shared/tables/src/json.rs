@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, PrimitiveArray, RecordBatch};
 use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Date32Type, FieldRef, Float32Type, Float64Type, TimestampMicrosecondType,
+    ArrowPrimitiveType, DataType, Date32Type, FieldRef, Float32Type, Float64Type, TimeUnit, TimestampMicrosecondType,
 };
 use arrow::error::ArrowError;
 use arrow::json::writer::{
@@ -70,7 +70,7 @@ impl EncoderFactory for Encoders {
                 boxed(move |row, out| write(BASE64_STANDARD.encode(values.value(row)), out))
             }
             DataType::Date32 => return check_in_calendar(field, array.as_primitive::<Date32Type>()),
-            DataType::Timestamp(..) => {
+            DataType::Timestamp(TimeUnit::Microsecond, _) => {
                 return check_in_calendar(field, array.as_primitive::<TimestampMicrosecondType>());
             }
             DataType::Map(..) => map_encoder(field, array, options)?,

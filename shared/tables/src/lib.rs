@@ -10,6 +10,6 @@ mod rows;
 mod schema;
 mod sync;
 
-pub use cat::cat;
+pub use cat::{cat, cat_parquet};
 pub use files::{DataFile, Partitions, Values};
 pub use sync::{Failure, Mode, Options, Publisher, Report, Synced, is_unknown};

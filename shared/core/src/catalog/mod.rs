@@ -11,9 +11,9 @@ use async_trait::async_trait;
 pub use embedded::EmbeddedCatalog;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::state::Stored;
 use crate::store::Version;
+use crate::{Location, Result};
 
 pub type Parameters = BTreeMap<String, String>;
 
@@ -77,6 +77,21 @@ pub struct Storage {
     pub format: Format,
     #[serde(default, skip_serializing_if = "Parameters::is_empty")]
     pub parameters: Parameters,
+}
+
+/// A table's or a partition's location, as others may have spelled it.
+pub fn folder_of(location: &str) -> Option<Location> {
+    match location.split_once("://") {
+        Some(("s3" | "s3a" | "s3n", rest)) => Location::parse(&format!("s3://{rest}")).ok(),
+        _ => Location::local(location.as_ref()).ok().filter(|_| location.starts_with('/')),
+    }
+    .map(|location| location.as_folder())
+}
+
+impl Storage {
+    pub fn is_at(&self, folder: &str) -> bool {
+        folder_of(&self.location) == folder_of(folder)
+    }
 }
 
 /// Whatever else the catalog held about an entry when it was read, which an update writes back.

@@ -1,21 +1,28 @@
 //! The TOML file that the functions and the CLI share.
+mod convert;
 mod crawl;
+mod shape;
 mod source;
 mod sync;
 mod target;
 mod template;
 mod text;
+mod written;
 
 use std::path::Path;
 
+pub use convert::{ConvertJob, Lookup, Miss, Reading, Rule, Unwrap};
 pub use crawl::{CrawlJob, CrawlSettings, PartitionsJob};
 use serde::Deserialize;
+pub use shape::{Drift, Misfits, ShapeSettings};
 pub use source::{Captures, Source};
 pub use sync::{Publish, SyncJob, SyncSettings};
 pub use target::{Compression, Target, TargetSettings};
 pub use template::Template;
 pub use text::TextSettings;
+pub use written::Written;
 
+use self::convert::ConvertSettings;
 use crate::state::Stored;
 use crate::store::Store;
 use crate::{Error, Location, Result};
@@ -36,24 +43,6 @@ struct File {
     crawl: Vec<CrawlSettings>,
     #[serde(default)]
     partitions: Vec<PartitionsJob>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ConvertSettings {
-    source: String,
-    #[serde(default)]
-    exclude: Vec<String>,
-    delimiter: Option<String>,
-    header: Option<bool>,
-    encoding: Option<String>,
-    target: Vec<TargetSettings>,
-}
-
-#[derive(Clone, Debug)]
-pub struct ConvertJob {
-    pub sources: Vec<Source>,
-    pub targets: Vec<Target>,
 }
 
 #[derive(Clone, Debug)]
@@ -90,18 +79,9 @@ impl Config {
     /// Relative paths in the text start at `base`.
     pub fn parse(text: &str, base: &Path) -> Result<Self> {
         let file: File = toml::from_str(text).map_err(|error| Error::config(error.to_string().trim_end()))?;
-        let job = |settings: ConvertSettings| {
-            let sources = vec![Source::new(&settings.source, &settings.exclude, base)?];
-            if settings.target.is_empty() {
-                return Err(Error::config(format!("the source `{}` has no target", settings.source)));
-            }
-            let text = TextSettings::new(settings.delimiter.as_deref(), settings.header, settings.encoding.as_deref())?;
-            let targets = settings.target.into_iter().map(|target| Target::new(target, &sources, text, base));
-            Ok(ConvertJob { targets: targets.collect::<Result<_>>()?, sources })
-        };
         let config = Self {
             database: file.database.unwrap_or_else(|| DEFAULT_DATABASE.to_owned()),
-            convert: file.convert.into_iter().map(job).collect::<Result<_>>()?,
+            convert: file.convert.into_iter().map(|entry| ConvertJob::new(entry, text, base)).collect::<Result<_>>()?,
             sync: file.sync.into_iter().map(|entry| SyncJob::new(entry, base)).collect::<Result<_>>()?,
             crawl: file.crawl.into_iter().map(|entry| CrawlJob::new(entry, base)).collect::<Result<_>>()?,
             partitions: file.partitions,

@@ -1,12 +1,14 @@
 use std::collections::BTreeSet;
+use std::num::NonZeroU16;
 use std::path::Path;
 use std::str::FromStr;
 
 use serde::Deserialize;
+use toml::Spanned;
 
+use super::shape::{ByPath, Drift, Misfits, ShapeSettings};
 use super::source::{Captures, Source};
 use super::template::Template;
-use super::text::TextSettings;
 use crate::state::STATE_FOLDER;
 use crate::{Error, Location, Result, hive};
 
@@ -40,24 +42,47 @@ pub struct TargetSettings {
     #[serde(default)]
     pub compression: Compression,
     pub max_tables: Option<usize>,
+    pub weight: Option<NonZeroU16>,
+    #[serde(rename = "where")]
+    pub filter: Option<Spanned<String>>,
+    pub select: Option<Vec<Spanned<String>>>,
+    #[serde(default)]
+    pub drop: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub resolve: ByPath,
+    #[serde(default)]
+    pub rename: ByPath,
+    pub choices: Option<Spanned<String>>,
+    #[serde(default)]
+    pub misfits: Misfits,
+    #[serde(default)]
+    pub drift: Drift,
+    #[serde(default)]
+    pub relationalize: bool,
+    #[serde(default)]
+    pub source_columns: bool,
 }
 
 /// Where a source's records go: one table, or one for each value of the captures.
 #[derive(Clone, Debug)]
 pub struct Target {
-    /// How its sources are read.
-    pub text: TextSettings,
     /// The folder above any capture.
     pub root: Location,
-    rest: Template,
-    table: Option<Template>,
+    pub(super) rest: Template,
+    pub(super) table: Option<Template>,
     pub partition_by: Option<Vec<String>>,
     pub compression: Compression,
     pub max_tables: usize,
+    pub weight: u16,
+    pub shape: ShapeSettings,
+    /// Where it stands in the config, if it is from one.
+    pub line: Option<String>,
 }
 
 impl Target {
-    pub fn new(settings: TargetSettings, sources: &[Source], text: TextSettings, base: &Path) -> Result<Self> {
+    /// `config` is the text that the settings came from, if any.
+    pub fn new(settings: TargetSettings, sources: &[Source], config: &str, base: &Path) -> Result<Self> {
+        let shape = ShapeSettings::new(&settings, config);
         let location = Template(settings.location);
         let (root, rest) = location.split_folders();
         let table = settings.table.map(Template);
@@ -74,14 +99,21 @@ impl Target {
         if let Some(name) = in_location.iter().find(is_unknown) {
             return Err(Error::config(format!("`{}` uses {{{name}}}, which the source does not capture", location.0)));
         }
+        let root = Location::parse_in(root, base)?.as_folder();
+        if shape.relationalize && root.join(&rest.0).ancestors().next().is_none() {
+            return Err(Error::config(format!("{root} has no room beside it for the tables that relationalize makes"))
+                .with_hint("give the table a folder in the bucket"));
+        }
         Ok(Self {
-            root: Location::parse_in(root, base)?.as_folder(),
+            root,
             rest,
-            text,
             table,
             partition_by: settings.partition_by,
             compression: settings.compression,
             max_tables: settings.max_tables.unwrap_or(100),
+            weight: settings.weight.map_or(1, NonZeroU16::get),
+            shape,
+            line: None,
         })
     }
 
@@ -98,30 +130,46 @@ impl Target {
         (location, name)
     }
 
+    /// The folders of its tables and of their children, with captures for what varies, and how much of each key is plain.
+    fn folders(&self) -> impl Iterator<Item = (Location, usize)> {
+        let own = self.root.join(&self.rest.0).as_folder();
+        let children = own.with_key(format!("{}_{{child}}/", own.key().trim_end_matches('/')));
+        let fixed = self.root.key().len();
+        [(own, fixed)].into_iter().chain(self.shape.relationalize.then_some((children, fixed.saturating_sub(1))))
+    }
+
     /// Whether an object lies in one of this target's tables.
     pub fn holds(&self, object: &Location) -> bool {
-        let Some(relative) = object.relative_to(&self.root) else { return false };
-        let folders: Vec<_> = relative.split('/').map(Segment::Fixed).collect();
-        let own = segments(&self.rest.0);
-        relative.starts_with(STATE_FOLDER) || folders.len() > own.len() && may_coincide(&own, &folders)
+        let is_in = |(folder, fixed): (Location, usize)| {
+            let Some(rest) = object.key().strip_prefix(&folder.key()[..fixed]) else { return false };
+            let (own, names) =
+                (segments(&folder.key()[fixed..]), rest.split('/').map(Segment::Fixed).collect::<Vec<_>>());
+            object.bucket() == folder.bucket() && names.len() > own.len() && may_coincide(&own, &names)
+        };
+        object.relative_to(&self.root).is_some_and(|rest| rest.starts_with(STATE_FOLDER)) || self.folders().any(is_in)
     }
 
     /// Whether what this target writes could be taken for input of `source`, or that input for rows.
     pub fn overlaps(&self, source: &Source) -> bool {
-        let ours = self.root.join(&self.rest.0).as_folder();
-        let is_excluded =
-            |file: &str| ours.join(file).relative_to(&source.root).is_some_and(|key| source.excludes(key));
         let theirs = source.root.join(&source.rest.0);
-        ours.bucket() == theirs.bucket()
-            && may_coincide(&segments(ours.key()), &segments(theirs.key()))
-            && !(is_excluded("a.parquet") && is_excluded("k=v/a.parquet"))
+        self.folders().any(|(ours, _)| {
+            let is_excluded =
+                |file: &str| ours.join(file).relative_to(&source.root).is_some_and(|key| source.excludes(key));
+            ours.bucket() == theirs.bucket()
+                && may_coincide(&segments(ours.key()), &segments(theirs.key()))
+                && !(is_excluded("a.parquet") && is_excluded("k=v/a.parquet"))
+        })
     }
 
     /// Whether a table of one target could lie inside a table of the other.
     pub fn nests_with(&self, other: &Self) -> bool {
-        let (ours, theirs) = (self.root.join(&self.rest.0), other.root.join(&other.rest.0));
-        let (our_path, their_path) = (segments(ours.key()), segments(theirs.key()));
-        ours.bucket() == theirs.bucket() && our_path.len() != their_path.len() && may_coincide(&our_path, &their_path)
+        let theirs = other.root.join(&other.rest.0);
+        self.folders().any(|(ours, _)| {
+            let (our_path, their_path) = (segments(ours.key()), segments(theirs.key()));
+            ours.bucket() == theirs.bucket()
+                && our_path.len() != their_path.len()
+                && may_coincide(&our_path, &their_path)
+        })
     }
 }
 

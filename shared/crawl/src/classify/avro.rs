@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Sample;
 use crate::shape::{Format, Reading, Shape};
-use crate::types::{Field, Type};
+use lakereflex_schema::types::{Field, Type};
 
 /// Named types that hold each other twice over double the columns with each level.
 const MAX_FIELDS: usize = 50_000;

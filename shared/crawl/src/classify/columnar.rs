@@ -14,7 +14,7 @@ use parquet::file::statistics::Statistics;
 
 use super::object::{BLOCK, Object};
 use crate::shape::{Format, Reading, Shape};
-use crate::types::{Field, Type};
+use lakereflex_schema::types::{Field, Type};
 
 const MAX_FOOTER: u64 = 128 << 20;
 

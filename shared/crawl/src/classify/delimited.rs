@@ -3,7 +3,7 @@ use lakereflex_shred::delimited::{CellKind, Dialect, sniff};
 
 use super::Sample;
 use crate::shape::{Format, Lines, Reading, Shape};
-use crate::types::{Field, Type};
+use lakereflex_schema::types::{Field, Type};
 
 fn kind(cells: CellKind) -> Type {
     match cells {

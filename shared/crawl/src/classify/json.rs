@@ -1,26 +1,24 @@
 use std::sync::Arc;
 
 use lakereflex_schema::{Maps, Observed};
-use lakereflex_shred::{Outcome, Settings, Spool, Staged, stage_json};
+use lakereflex_shred::{Outcome, Staged, observe_json};
 
 use super::Sample;
 use crate::shape::{Format, Reading, Shape};
-use crate::types::{Field, Type};
+use lakereflex_schema::types::{Field, Type};
 
 /// Each reading finds at least one more map.
 const MAX_READINGS: usize = 16;
 
 /// Reads the text as `convert` would, again for each object that turns out to have ids for keys.
 fn observe(text: &[u8]) -> Result<Staged, String> {
-    let (mut maps, spool) = (Arc::new(Maps::default()), Spool::new(0));
+    let mut maps = Arc::new(Maps::default());
     for _ in 0..MAX_READINGS {
-        let settings = Settings { maps: maps.clone(), threads: 1, chunk_size: 8 << 20, ..Settings::default() };
-        let outcome =
-            stage_json(Box::new(text), "", text.len(), &settings, &spool).map_err(|error| error.to_string())?;
-        let (Outcome::Staged(Staged { observed, .. }) | Outcome::TooManyPaths(observed)) = &outcome;
-        match (maps.with_found(observed, &[], &[]), outcome) {
-            (found, _) if found != *maps => maps = Arc::new(found),
-            (_, Outcome::Staged(staged)) => return Ok(staged),
+        let outcome = observe_json(text, &maps).map_err(|error| error.to_string())?;
+        let found = outcome.observed().map(|observed| maps.with_found(observed, &[], &[]));
+        match (found, outcome) {
+            (Some(found), _) if found != *maps => maps = Arc::new(found),
+            (_, Outcome::Staged(staged)) => return Ok(*staged),
             _ => break,
         }
     }
@@ -70,8 +68,10 @@ pub fn shape(text: &Sample) -> Option<Shape> {
     };
     let mut shape = Shape::new(Format::Json, Reading::Json, fields(&staged.observed));
     match (staged.records, layout_obstacle(whole_lines, &staged)) {
-        (0, _) if staged.rejected == 0 => return Some(Shape::refused(Format::Json, "it holds no records")),
-        (0, _) => return Some(Shape::refused(Format::Json, format!("it is damaged {}", staged.first_reject?))),
+        (0, _) if staged.set_aside.count == 0 => return Some(Shape::refused(Format::Json, "it holds no records")),
+        (0, _) => {
+            return Some(Shape::refused(Format::Json, format!("it is damaged {}", staged.set_aside.describe_first()?)));
+        }
         (_, Some(cause)) => shape.needs_converting(cause, ""),
         (_, None) => {}
     }
@@ -86,11 +86,11 @@ fn layout_obstacle(text: &[u8], staged: &Staged) -> Option<String> {
     let objects = staged.observed.object.as_ref();
     let cause = if text.trim_ascii_start().starts_with(b"[") {
         "it is an array, and engines read one object a line"
-    } else if count > 2 * (staged.records + staged.rejected) {
+    } else if count > 2 * (staged.records + staged.set_aside.count) {
         "its records span lines, and engines read one a line"
     } else if staged.records > count {
         "its records run together, and engines would read only the first of each line"
-    } else if let Some(reject) = &staged.first_reject {
+    } else if let Some(reject) = staged.set_aside.describe_first() {
         return Some(format!("it has a broken record {reject}, which would fail queries"));
     } else if lines().filter(is_object).count() as u64 != count || staged.records != count {
         "it does not hold one object on each line, which is all that engines read"

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 
 use crate::shape::{Format, Lines, Reading, Shape};
-use crate::types::{Field, Type};
+use lakereflex_schema::types::{Field, Type};
 
 const LINES_TRIED: usize = 20;
 

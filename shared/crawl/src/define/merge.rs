@@ -1,7 +1,7 @@
 //! The type that reads both a table's values and a file's.
 use std::collections::HashMap;
 
-use crate::types::{Field, Type};
+use lakereflex_schema::types::{Field, Type};
 
 #[derive(Clone, Copy)]
 pub struct Rules {

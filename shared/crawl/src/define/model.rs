@@ -7,7 +7,7 @@ use lakereflex_schema::names::{Role, Taken, is_usable, safe};
 use super::merge::{Conflict, Rules};
 use super::{avro, serde};
 use crate::shape::{Lines, Reading, Shape};
-use crate::types::{Field, Type};
+use lakereflex_schema::types::{Field, Type};
 
 #[derive(Clone)]
 pub struct Model {

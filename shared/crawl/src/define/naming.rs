@@ -6,7 +6,7 @@ use lakereflex_schema::names::{Role, Taken, is_usable, safe};
 
 use super::model::Model;
 use crate::shape::Reading;
-use crate::types::{Field, Type};
+use lakereflex_schema::types::{Field, Type};
 
 const MAX_TYPE_CHARS: usize = 131_072;
 

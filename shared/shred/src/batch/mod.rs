@@ -3,6 +3,9 @@
 //! A node lists the positions at which it has a value. The root's positions are the records, a field's are
 //! the instances of its object, and an element's count the elements of all instances of its list. So an
 //! absent field costs nothing, and a late one changes no other.
+mod cell;
+mod gather;
+mod members;
 mod object;
 mod rows;
 mod scatter;
@@ -11,7 +14,9 @@ mod values;
 use std::ops::Range;
 use std::sync::Arc;
 
-use lakereflex_schema::{Maps, Observed, ObservedList, ObservedObject};
+pub use cell::Cell;
+pub use gather::Pick;
+use lakereflex_schema::{Kind, Maps, Observed, ObservedList, ObservedObject};
 pub use object::Object;
 pub use rows::Rows;
 use serde::{Deserialize, Serialize};
@@ -19,14 +24,14 @@ pub use values::{Strings, Values};
 
 use crate::encode::Sealed;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Batch {
     pub rows: u32,
     pub root: Slot,
 }
 
 /// Everything at one path.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Slot {
     pub strings: Option<Box<Leaf<Strings>>>,
     pub integers: Option<Box<Leaf<Vec<i64>>>>,
@@ -36,6 +41,11 @@ pub struct Slot {
     pub list: Option<Box<List>>,
     /// The text of values that the typed columns hold only roughly, or not at all.
     pub exact: Option<Box<Leaf<Strings>>>,
+    /// Values that a hint gave a type which JSON does not have, as `crate::typed` holds them. They are never sealed.
+    pub typed: Vec<(Kind, Leaf<Vec<i128>>)>,
+    /// The text of objects and arrays, where a target wants that in their place.
+    #[serde(skip)]
+    pub text: Option<Box<Leaf<Strings>>>,
     /// Only counted: a null is written as the absence of every type.
     #[serde(skip)]
     pub nulls: Rows,
@@ -51,14 +61,14 @@ pub struct Leaf<V> {
     pub sealed: Option<Box<Sealed>>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct List {
     pub rows: Rows,
     pub items: Items,
 }
 
 /// The elements of a path's lists, or the entries of its maps.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Items {
     /// For each list or object, the position after its last item.
     pub ends: Vec<u32>,
@@ -68,6 +78,11 @@ pub struct Items {
 }
 
 impl<V: Values> Leaf<V> {
+    /// `None` if there are no values.
+    pub fn boxed(rows: Rows, values: V) -> Option<Box<Self>> {
+        (!rows.is_empty()).then(|| Box::new(Self { rows, values, sealed: None }))
+    }
+
     /// Keeps the memory.
     pub fn clear(&mut self) {
         self.rows.cut_at(0);
@@ -133,6 +148,7 @@ impl Slot {
         cut_leaf(&mut self.doubles, end);
         cut_leaf(&mut self.booleans, end);
         cut_leaf(&mut self.exact, end);
+        cut_leaf(&mut self.text, end);
         self.list.take_if(|list| {
             if list.rows.cut_at(end) {
                 list.items.keep_owners(list.rows.len());
@@ -165,9 +181,10 @@ impl Slot {
     }
 
     /// The positions of each type that is present.
-    fn variants(&self) -> impl Iterator<Item = &Rows> {
-        let texts = [&self.strings, &self.exact].into_iter().flatten().map(|leaf| &leaf.rows);
+    pub fn variants(&self) -> impl Iterator<Item = &Rows> {
+        let texts = [&self.strings, &self.exact, &self.text].into_iter().flatten().map(|leaf| &leaf.rows);
         texts
+            .chain(self.typed.iter().map(|(_, leaf)| &leaf.rows))
             .chain(self.integers.iter().map(|leaf| &leaf.rows))
             .chain(self.doubles.iter().map(|leaf| &leaf.rows))
             .chain(self.booleans.iter().map(|leaf| &leaf.rows))
@@ -175,8 +192,32 @@ impl Slot {
             .chain(self.list.iter().map(|list| &list.rows))
     }
 
-    fn is_empty(&self) -> bool {
-        self.nulls.is_empty() && self.variants().next().is_none()
+    pub fn has_values(&self) -> bool {
+        self.variants().next().is_some()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.nulls.is_empty() && !self.has_values()
+    }
+
+    pub fn of_strings(rows: Rows, values: Strings) -> Self {
+        Self { strings: Leaf::boxed(rows, values), ..Self::default() }
+    }
+
+    pub fn of_integers(rows: Rows, values: Vec<i64>) -> Self {
+        Self { integers: Leaf::boxed(rows, values), ..Self::default() }
+    }
+
+    pub fn of_object(object: Object) -> Self {
+        Self { object: (!object.rows.is_empty()).then(|| Box::new(object)), ..Self::default() }
+    }
+
+    pub fn typed_leaf(&mut self, kind: Kind) -> &mut Leaf<Vec<i128>> {
+        let index = self.typed.iter().position(|(own, _)| *own == kind).unwrap_or_else(|| {
+            self.typed.push((kind, Leaf::default()));
+            self.typed.len() - 1
+        });
+        &mut self.typed[index].1
     }
 
     /// The partial schema of a batch that is not sealed yet.
@@ -196,6 +237,7 @@ impl Slot {
             strings: count(&self.strings),
             exact: count(&self.exact),
             long_integers: self.exact.iter().flat_map(|leaf| leaf.values.iter()).filter(is_whole).count() as u64,
+            typed: self.typed.iter().map(|(kind, leaf)| (*kind, leaf.rows.len() as u64)).collect(),
             object: self.object.as_deref().map(object).map(Box::new),
             list: self.list.as_deref().map(list).map(Box::new),
         }

@@ -10,7 +10,7 @@ use super::{Items, Rows, Slot};
 use crate::json::Spelling;
 
 /// The objects at one path. What is not serialised serves only while values are being added.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Object {
     pub rows: Rows,
     pub fields: Vec<Field>,
@@ -18,6 +18,9 @@ pub struct Object {
     pub entries: Option<Box<Items>>,
     #[serde(skip)]
     pub maps: Option<Arc<Maps>>,
+    /// Whether a hint made it a map, whatever its keys look like.
+    #[serde(skip)]
+    pub is_map: bool,
     /// The field that came first last time.
     #[serde(skip)]
     pub first: u32,
@@ -30,7 +33,7 @@ pub struct Object {
     hasher: RandomState,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Field {
     pub key: Box<str>,
     pub slot: Slot,
@@ -66,6 +69,29 @@ impl Object {
         let hash = |&index: &u32| self.hasher.hash_one(self.fields[index as usize].key.as_bytes());
         self.index.insert_unique(hash(&(index as u32)), index as u32, hash);
         index
+    }
+
+    /// Objects at `rows`, with no members yet.
+    pub fn at(rows: Rows) -> Self {
+        Self { rows, ..Self::default() }
+    }
+
+    /// Adds the field if it is not there.
+    pub fn field(&mut self, key: &str) -> &mut Slot {
+        let index = self.find(key.as_bytes()).unwrap_or_else(|| self.add(key, Spelling::default()));
+        &mut self.fields[index].slot
+    }
+
+    pub fn take_fields(&mut self) -> impl Iterator<Item = (Box<str>, Slot)> + use<> {
+        self.index.clear();
+        std::mem::take(&mut self.fields).into_iter().map(|field| (field.key, field.slot))
+    }
+
+    /// The entries, in which objects up to `owners` that had none have an end too.
+    pub fn entries_of(&mut self, owners: usize) -> &mut Items {
+        let entries = self.entries.get_or_insert_default();
+        entries.ends.resize(owners.max(entries.ends.len()), entries.len());
+        entries
     }
 
     pub(super) fn cut_at(&mut self, end: u32) {

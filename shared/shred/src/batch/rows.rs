@@ -36,6 +36,24 @@ impl Rows {
         index.checked_sub(self.dense as usize).map_or(index as u32, |index| self.rest[index])
     }
 
+    #[inline]
+    pub fn index_of(&self, position: u32) -> Option<usize> {
+        if position < self.dense {
+            return Some(position as usize);
+        }
+        self.rest.binary_search(&position).ok().map(|index| self.dense as usize + index)
+    }
+
+    /// Whether these are the first positions, with no gap.
+    pub fn is_dense(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    /// The position after the last.
+    pub fn end(&self) -> u32 {
+        self.rest.last().map_or(self.dense, |last| last + 1)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = usize> {
         (0..self.dense).chain(self.rest.iter().copied()).map(|position| position as usize)
     }
@@ -52,5 +70,13 @@ impl Rows {
         }
         self.dense = self.dense.min(end);
         self.len() < before
+    }
+}
+
+impl FromIterator<u32> for Rows {
+    fn from_iter<I: IntoIterator<Item = u32>>(positions: I) -> Self {
+        let mut rows = Self::default();
+        positions.into_iter().for_each(|position| rows.push(position));
+        rows
     }
 }

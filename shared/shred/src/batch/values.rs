@@ -64,10 +64,22 @@ impl Strings {
         })
     }
 
+    /// Makes room for so many more of about this length.
+    pub fn reserve(&mut self, count: usize, length: usize) {
+        self.plain.reserve(count * (length + 4));
+        self.ends.reserve(count);
+    }
+
     pub fn push(&mut self, text: &[u8]) {
         self.plain.extend_from_slice(&(text.len() as u32).to_le_bytes());
         self.plain.extend_from_slice(text);
         self.ends.push(self.plain.len() as u32);
+    }
+
+    #[inline(always)]
+    pub fn push_written<T>(&mut self, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        let Ok(written) = self.push_with(|out| Ok::<_, !>(write(out)));
+        written
     }
 
     /// Lets `write` append one string in place. If it fails, nothing is added.

@@ -1,48 +1,51 @@
 //! Rows as JSON Lines, so that delimited text goes the same way as JSON.
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{BufReader, Read};
+
+use lakereflex_core::Result;
 
 use super::rows::{Quotes, Rows};
 use super::{CellKind, Dialect};
-use crate::rejects::Rejects;
+use crate::input::{Adapter, Lines, Place};
+use crate::records::write_string;
 
-const BATCH: usize = 256 << 10;
+const BUFFER: usize = 256 << 10;
 
 /// By column name, in place of what a file's first rows suggest.
 pub type CellKinds = BTreeMap<String, CellKind>;
 
-pub struct AsJson<'a, 'b> {
+pub struct AsJson {
     rows: Rows<BufReader<Box<dyn Read + Send>>>,
     start: u64,
     /// Still to come, or as it was read.
     header: Option<Vec<Vec<u8>>>,
     /// Each one's key with its colon, and its kind.
     columns: Vec<(String, CellKind)>,
-    rejects: &'a mut Rejects<'b>,
-    lines: Cursor<Vec<u8>>,
 }
 
-impl<'a, 'b> AsJson<'a, 'b> {
-    pub(crate) fn new(
-        text: Box<dyn Read + Send>,
-        dialect: &Dialect,
-        settled: &CellKinds,
-        rejects: &'a mut Rejects<'b>,
-    ) -> Self {
-        let column = |(name, seen): (&String, &CellKind)| {
-            let kind = match (settled.get(name), *seen) {
-                (Some(CellKind::Double), CellKind::CommaDouble) | (None, _) => *seen,
-                (Some(settled), _) => *settled,
-            };
-            (format!("{}:", serde_json::Value::from(name.as_str())), kind)
+impl Dialect {
+    /// The kind of each column, where some are `settled` by name.
+    pub(crate) fn kinds_with(&self, settled: impl Fn(&str) -> Option<CellKind>) -> Vec<CellKind> {
+        let kind = |(name, seen): (&String, &CellKind)| match (settled(name), *seen) {
+            (Some(CellKind::Double), CellKind::CommaDouble) => *seen,
+            (Some(settled), _) => settled,
+            // Those that are written alike count as one.
+            (None, CellKind::Integer) => CellKind::Double,
+            (None, CellKind::Date | CellKind::CommaUnsure) => CellKind::Text,
+            (None, _) => *seen,
         };
+        self.names.iter().zip(&self.kinds).map(kind).collect()
+    }
+}
+
+impl AsJson {
+    pub(crate) fn new(text: Box<dyn Read + Send>, dialect: &Dialect, kinds: &[CellKind]) -> Self {
+        let key = |name: &String| format!("{}:", serde_json::Value::from(name.as_str()));
         Self {
-            rows: Rows::new(BufReader::with_capacity(BATCH, text), dialect.syntax),
+            rows: Rows::new(BufReader::with_capacity(BUFFER, text), dialect.syntax),
             start: dialect.start,
             header: dialect.has_header.then(Vec::new),
-            columns: dialect.names.iter().zip(&dialect.kinds).map(column).collect(),
-            rejects,
-            lines: Cursor::default(),
+            columns: dialect.names.iter().map(key).zip(kinds.iter().copied()).collect(),
         }
     }
 
@@ -69,33 +72,34 @@ impl<'a, 'b> AsJson<'a, 'b> {
             header => header.as_ref().is_some_and(|header| self.rows.cells().eq(header.iter().map(Vec::as_slice))),
         }
     }
+}
 
-    fn fill(&mut self) -> io::Result<()> {
-        let mut lines = std::mem::take(&mut self.lines).into_inner();
-        lines.clear();
-        while lines.len() < BATCH && self.rows.advance()? {
-            if self.rows.offset() < self.start || self.rows.is_blank() || self.is_header() {
-                continue;
-            }
-            if let Some(reason) = self.fault() {
-                self.rejects.push(self.rows.offset(), self.rows.text(), reason).map_err(io::Error::other)?;
-                continue;
-            }
+impl Adapter for AsJson {
+    fn advance(&mut self, lines: &mut Lines) -> Result<bool> {
+        if !self.rows.advance()? {
+            return Ok(false);
+        }
+        if self.rows.offset() < self.start || self.rows.is_blank() || self.is_header() {
+            return Ok(true);
+        }
+        if let Some(reason) = self.fault() {
+            return lines.rejects.broken(self.rows.offset(), self.rows.text(), &reason).map(|()| true);
+        }
+        lines.record(Place { offset: self.rows.offset(), length: self.rows.text().len() }, |out| {
             let mut separator = b'{';
             for ((key, kind), cell) in self.columns.iter().zip(self.rows.cells()).filter(|(_, cell)| !cell.is_empty()) {
-                lines.push(std::mem::replace(&mut separator, b','));
-                lines.extend_from_slice(key.as_bytes());
-                write_cell(cell, *kind, &mut lines)?;
+                out.push(std::mem::replace(&mut separator, b','));
+                out.extend_from_slice(key.as_bytes());
+                write_cell(cell, *kind, out);
             }
-            lines.extend_from_slice(b"}\n");
-        }
-        self.lines = Cursor::new(lines);
-        Ok(())
+            out.push(b'}');
+        });
+        Ok(true)
     }
 }
 
 /// A cell that is not of its column's kind stays text.
-fn write_cell(cell: &[u8], column: CellKind, out: &mut Vec<u8>) -> io::Result<()> {
+fn write_cell(cell: &[u8], column: CellKind, out: &mut Vec<u8>) {
     use CellKind::{Boolean, CommaDouble, CommaUnsure, Double, Empty, Integer, Text};
     match (column, if column == Text { Text } else { CellKind::of(cell) }) {
         (Integer | Double | Empty | CommaDouble, Integer) => out.extend_from_slice(cell),
@@ -112,16 +116,6 @@ fn write_cell(cell: &[u8], column: CellKind, out: &mut Vec<u8>) -> io::Result<()
             out.extend_from_slice(cell);
             out.push(b'"');
         }
-        _ => serde_json::to_writer(out, &String::from_utf8_lossy(cell))?,
-    }
-    Ok(())
-}
-
-impl Read for AsJson<'_, '_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.lines.fill_buf()?.is_empty() {
-            self.fill()?;
-        }
-        self.lines.read(buffer)
+        _ => write_string(&String::from_utf8_lossy(cell), out),
     }
 }

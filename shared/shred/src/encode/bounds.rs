@@ -65,6 +65,9 @@ impl Bounds {
         }
         match (self, physical) {
             (&Self::Booleans(min, max), _) => Statistics::Boolean(of(Some((min, max)), nulls)),
+            (&Self::Integers(min, max), Type::INT32) => {
+                Statistics::Int32(of(Some((min as i32, max as i32)), nulls).with_backwards_compatible_min_max(true))
+            }
             (&Self::Integers(min, max), _) => {
                 Statistics::Int64(of(Some((min, max)), nulls).with_backwards_compatible_min_max(true))
             }
@@ -78,6 +81,9 @@ impl Bounds {
                 )
             }
             (Self::Unknown, Type::BOOLEAN) => Statistics::Boolean(of(None, nulls)),
+            (Self::Unknown, Type::INT32) => Statistics::Int32(of(None, nulls)),
+            (Self::Unknown, Type::FLOAT) => Statistics::Float(of(None, nulls)),
+            (Self::Unknown, Type::FIXED_LEN_BYTE_ARRAY) => Statistics::FixedLenByteArray(of(None, nulls)),
             (Self::Unknown, Type::INT64) => Statistics::Int64(of(None, nulls)),
             (Self::Unknown, Type::DOUBLE) => Statistics::Double(of(None, nulls)),
             (Self::Unknown, _) => Statistics::ByteArray(of(None, nulls)),

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::bounds::Bounds;
 use super::codec::Codec;
 use super::levels::Frame;
-use super::scalar::Scalars;
+use super::scalar::Encodable;
 use super::{parquet_error, rle};
 use crate::batch::{Rows, Strings};
 
@@ -61,6 +61,7 @@ impl ChunkInfo {
 /// Appends chunks to `pages`. Its other buffers are kept for the next chunk.
 pub struct Encoder {
     pub(super) pages: Vec<u8>,
+    pub compression: Compression,
     codec: Codec,
     body: Vec<u8>,
     compressed: Vec<u8>,
@@ -71,7 +72,15 @@ pub struct Encoder {
 impl Encoder {
     pub fn new(compression: Compression) -> Self {
         let codec = Codec::new(compression);
-        Self { pages: vec![], codec, body: vec![], compressed: vec![], definitions: vec![], numbers: vec![] }
+        Self {
+            pages: vec![],
+            compression,
+            codec,
+            body: vec![],
+            compressed: vec![],
+            definitions: vec![],
+            numbers: vec![],
+        }
     }
 
     pub(super) fn reserve(&mut self, text_size: usize) {
@@ -81,7 +90,7 @@ impl Encoder {
     }
 
     /// Encodes the `values` at `rows`. A map's keys have no `rows`.
-    pub(super) fn chunk<V: Scalars>(&mut self, frame: &Frame, rows: Option<&Rows>, values: &V) -> Result<ChunkInfo> {
+    pub(super) fn chunk<V: Encodable>(&mut self, frame: &Frame, rows: Option<&Rows>, values: &V) -> Result<ChunkInfo> {
         match values.dictionary(&mut self.numbers) {
             Some(distinct) => self.with_dictionary(frame, rows, &distinct),
             None => {
@@ -101,7 +110,7 @@ impl Encoder {
         self.with_dictionary(frame, Some(&Rows::all(frame.indexes.len())), &Strings::from_iter([text]))
     }
 
-    fn with_dictionary<V: Scalars>(&mut self, frame: &Frame, rows: Option<&Rows>, distinct: &V) -> Result<ChunkInfo> {
+    fn with_dictionary<V: Encodable>(&mut self, frame: &Frame, rows: Option<&Rows>, distinct: &V) -> Result<ChunkInfo> {
         let mut info = self.begin(frame, self.numbers.len(), distinct.bounds());
         let num_values = distinct.count() as u32;
         let tail = distinct.write_plain(&mut self.body);

@@ -2,7 +2,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use lakereflex_core::{Error, Result};
+use lakereflex_core::Result;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData};
 
 use super::layout::{FileLayout, InFolder};
@@ -63,13 +63,12 @@ impl Assembly {
 
     /// `source` goes in every row's `_source`.
     pub fn encode(self, layout: &FileLayout, source: &str, in_folder: &[InFolder]) -> Result<RowGroup> {
-        let load = |piece: &Piece| postcard::from_bytes::<Batch>(&piece.batch.load()?).map_err(Error::other);
         let (mut batch, mut pages) = (Batch::default(), Bytes::new());
         if let [only] = &self.0[..] {
-            batch = load(only)?;
+            batch = only.load()?;
             pages = only.pages.as_ref().map(Blob::load).transpose()?.unwrap_or_default();
         } else {
-            self.0.iter().try_for_each(|piece| load(piece).map(|more| batch.append(&more)))?;
+            self.0.iter().try_for_each(|piece| piece.load().map(|more| batch.append(&more)))?;
         }
         fit(&batch, &pages, layout, source, in_folder)
     }

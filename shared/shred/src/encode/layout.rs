@@ -9,7 +9,7 @@ use parquet::basic::{LogicalType, Repetition, Type as Physical};
 use parquet::errors::Result as ParquetResult;
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type};
 
-use super::parquet_error;
+use super::{parquet_error, typed};
 
 /// A top-level key whose value a file's folder gives back, as a string or as a bare number or boolean.
 #[derive(Clone, Debug)]
@@ -26,6 +26,7 @@ pub(super) struct Node {
     pub integers: Option<usize>,
     pub doubles: Option<usize>,
     pub strings: Option<usize>,
+    pub typed: Vec<(Kind, usize)>,
     pub fields: IndexMap<String, Node>,
     /// One for each of the maps that run in parallel here.
     pub keys: Vec<usize>,
@@ -84,6 +85,7 @@ impl Node {
                     }
                 }
             }
+            kind => node.typed.extend(leaves.next().map(|leaf| (kind, leaf))),
         }
     }
 }
@@ -124,6 +126,7 @@ fn column_type(column: &Column, level: usize, name: &str) -> ParquetResult<Arc<T
             Kind::Double => primitive(name, Repetition::OPTIONAL, Physical::DOUBLE),
             Kind::String => primitive(name, Repetition::OPTIONAL, Physical::BYTE_ARRAY),
             Kind::Struct => group(name, Repetition::OPTIONAL, None, field_types(&column.fields)?),
+            kind => typed::parquet_type(kind, name).map(Arc::new),
         };
     };
     let (logical, repeated) = match nest {

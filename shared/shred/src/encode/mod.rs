@@ -6,6 +6,7 @@ mod bounds;
 mod chunk;
 mod codec;
 mod dictionary;
+mod drift;
 mod file;
 mod layout;
 mod levels;
@@ -15,11 +16,13 @@ mod rle;
 mod row_group;
 mod scalar;
 mod seal;
+mod typed;
 
 pub use chunk::Encoder;
 pub use file::{Assembly, FilePlan, Footer};
 use lakereflex_core::Error;
 pub use layout::{FileLayout, InFolder};
+pub use render::SlotText;
 pub use seal::Sealed;
 
 fn parquet_error(error: parquet::errors::ParquetError) -> Error {

@@ -1,7 +1,8 @@
-//! Writes a part of a batch that has no columns back as JSON text.
+//! Writes a part of a batch back as JSON text.
 use std::borrow::Cow;
 
 use lakereflex_core::Result;
+use lakereflex_core::config::Compression;
 
 use super::levels::Frame;
 use super::scalar::Scalars;
@@ -40,6 +41,7 @@ impl<'a, V: Scalars> LeafText<'a, V> {
 }
 
 pub struct SlotText<'a> {
+    slot: &'a Slot,
     exact: LeafText<'a, Strings>,
     strings: LeafText<'a, Strings>,
     integers: LeafText<'a, Vec<i64>>,
@@ -50,10 +52,17 @@ pub struct SlotText<'a> {
 }
 
 impl<'a> SlotText<'a> {
-    pub fn new(slot: &'a Slot, frame: &Frame, pages: &SealedPages) -> Result<Self> {
+    /// Of a slot that is not sealed.
+    pub fn of(slot: &'a Slot) -> Result<Self> {
+        let no_pages = SealedPages { bytes: bytes::Bytes::new(), compression: Compression::default() };
+        Self::new(slot, &Frame::root(slot.variants().map(Rows::end).max().unwrap_or(0)), &no_pages)
+    }
+
+    pub(super) fn new(slot: &'a Slot, frame: &Frame, pages: &SealedPages) -> Result<Self> {
         let list = slot.list.as_ref().map(|list| ListText::new(list, frame, pages)).transpose()?;
         let object = slot.object.as_ref().map(|object| ObjectText::new(object, frame, pages)).transpose()?;
         Ok(Self {
+            slot,
             exact: LeafText::new(&slot.exact, frame, pages)?,
             strings: LeafText::new(&slot.strings, frame, pages)?,
             integers: LeafText::new(&slot.integers, frame, pages)?,
@@ -66,8 +75,19 @@ impl<'a> SlotText<'a> {
 
     /// Writes the value at `position`, or says that there is none.
     pub fn write(&mut self, position: usize, out: &mut Vec<u8>) -> bool {
-        if let Some((texts, index)) = self.exact.find(position) {
+        let at = |rows: &Rows| rows.index_of(position as u32);
+        if let Some(leaf) = &self.slot.text
+            && let Some(index) = at(&leaf.rows)
+        {
+            out.extend_from_slice(leaf.values.get(index));
+        } else if let Some((texts, index)) = self.exact.find(position) {
             out.extend_from_slice(texts.get(index));
+        } else if let Some((kind, value)) =
+            self.slot.typed.iter().find_map(|(kind, leaf)| Some((*kind, leaf.values[at(&leaf.rows)?])))
+        {
+            crate::typed::write_json(kind, value, out);
+        } else if at(&self.slot.nulls).is_some() {
+            out.extend_from_slice(b"null");
         } else if let Some((list, cursor)) = &mut self.list
             && let Some(index) = cursor.find(&list.list.rows, position)
         {

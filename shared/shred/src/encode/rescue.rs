@@ -1,7 +1,7 @@
 //! Collects, by record and JSON Pointer, the text of what the columns cannot give back.
 use std::fmt::NumBuffer;
 
-use crate::batch::{Items, Leaf, Object, Rows, Slot, Strings, Values};
+use crate::batch::{Items, Object, Rows, Slot, Strings, Values};
 
 /// Pointers can be many times the size of their values. Past this, a row group's records are rescued whole instead.
 const MAX_BYTES: usize = 16 << 20;
@@ -27,7 +27,7 @@ impl Trail<'_> {
         Some((above, rows.get(index) as usize, index))
     }
 
-    fn row(&self, position: usize) -> usize {
+    pub fn row(&self, position: usize) -> usize {
         self.owner(position).map_or(position, |(above, position, _)| above.row(position))
     }
 
@@ -122,7 +122,7 @@ impl Rescued {
             object.rows.push(entries[0].row);
             items.ends.push(texts.len() as u32);
         }
-        items.values.strings = Some(Box::new(Leaf { rows: Rows::all(texts.len()), values: texts, sealed: None }));
+        items.values = Slot::of_strings(Rows::all(texts.len()), texts);
         object.entries = Some(Box::new(items));
         Slot { object: Some(Box::new(object)), ..Slot::default() }
     }

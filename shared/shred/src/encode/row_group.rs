@@ -10,6 +10,7 @@ use super::render::{ListText, ObjectText, SlotText};
 use super::rescue::{Rescued, Trail};
 use super::scalar::Scalars;
 use super::seal::SealedPages;
+use super::typed::TypedValues;
 use crate::batch::{Batch, Items, Leaf, List, Object, Rows, Slot};
 
 /// Above this, not every whole number is a double.
@@ -93,6 +94,21 @@ impl Fitter<'_> {
         if folder_is_string != Some(false) {
             self.leaf(slot.booleans.as_deref(), node.booleans, frame, trail)?;
             self.numbers(slot, node, frame, trail)?;
+        }
+        for (kind, column) in &node.typed {
+            let (rows, values) = match slot.typed.iter().find(|(own, _)| own == kind) {
+                Some((_, leaf)) => (&leaf.rows, &leaf.values[..]),
+                None => (&Rows::default(), &[][..]),
+            };
+            let values = TypedValues { kind: *kind, values: values.into() };
+            self.chunks[*column] = Some(Placed::Fresh(self.encoder.chunk(frame, Some(rows), &values)?));
+        }
+        for (kind, leaf) in &slot.typed {
+            if folder_is_string != Some(kind.is_time()) && node.typed.iter().all(|(own, _)| own != kind) {
+                for (position, value) in leaf.rows.iter().zip(&leaf.values) {
+                    self.rescued.add(trail, position, |out| crate::typed::write_json(*kind, *value, out));
+                }
+            }
         }
         if slot.list.is_some() || node.element.is_some() {
             self.list(slot.list.as_deref().unwrap_or(&List::default()), node, frame, trail)?;

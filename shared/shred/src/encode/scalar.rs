@@ -6,24 +6,25 @@ use super::bounds::Bounds;
 use super::dictionary;
 use crate::batch::{Strings, Values};
 
-pub trait Scalars: Values {
-    type Parquet: DataType;
-    const PHYSICAL: Type;
-
+pub trait Encodable: Sized {
     fn count(&self) -> usize;
     /// The distinct values, if a dictionary pays.
     fn dictionary(&self, numbers: &mut Vec<u16>) -> Option<Self>;
     /// Appends the plain encoding, or gives it if the values are held that way.
     fn write_plain(&self, out: &mut Vec<u8>) -> &[u8];
     fn bounds(&self) -> Bounds;
+}
+
+/// Values that can be sealed, and read again.
+pub trait Scalars: Values + Encodable {
+    type Parquet: DataType;
+    const PHYSICAL: Type;
+
     fn from_parquet(values: Vec<<Self::Parquet as DataType>::T>) -> Self;
     fn write_json(&self, index: usize, out: &mut Vec<u8>);
 }
 
-impl Scalars for Vec<bool> {
-    type Parquet = BoolType;
-    const PHYSICAL: Type = Type::BOOLEAN;
-
+impl Encodable for Vec<bool> {
     fn count(&self) -> usize {
         self.len()
     }
@@ -40,6 +41,11 @@ impl Scalars for Vec<bool> {
     fn bounds(&self) -> Bounds {
         Bounds::of_booleans(self)
     }
+}
+
+impl Scalars for Vec<bool> {
+    type Parquet = BoolType;
+    const PHYSICAL: Type = Type::BOOLEAN;
 
     fn from_parquet(values: Vec<bool>) -> Self {
         values
@@ -50,10 +56,7 @@ impl Scalars for Vec<bool> {
     }
 }
 
-impl Scalars for Vec<i64> {
-    type Parquet = Int64Type;
-    const PHYSICAL: Type = Type::INT64;
-
+impl Encodable for Vec<i64> {
     fn count(&self) -> usize {
         self.len()
     }
@@ -70,6 +73,11 @@ impl Scalars for Vec<i64> {
     fn bounds(&self) -> Bounds {
         Bounds::of_integers(self)
     }
+}
+
+impl Scalars for Vec<i64> {
+    type Parquet = Int64Type;
+    const PHYSICAL: Type = Type::INT64;
 
     fn from_parquet(values: Vec<i64>) -> Self {
         values
@@ -80,10 +88,7 @@ impl Scalars for Vec<i64> {
     }
 }
 
-impl Scalars for Vec<f64> {
-    type Parquet = DoubleType;
-    const PHYSICAL: Type = Type::DOUBLE;
-
+impl Encodable for Vec<f64> {
     fn count(&self) -> usize {
         self.len()
     }
@@ -101,6 +106,11 @@ impl Scalars for Vec<f64> {
     fn bounds(&self) -> Bounds {
         Bounds::of_doubles(self)
     }
+}
+
+impl Scalars for Vec<f64> {
+    type Parquet = DoubleType;
+    const PHYSICAL: Type = Type::DOUBLE;
 
     fn from_parquet(values: Vec<f64>) -> Self {
         values
@@ -111,10 +121,7 @@ impl Scalars for Vec<f64> {
     }
 }
 
-impl Scalars for Strings {
-    type Parquet = ByteArrayType;
-    const PHYSICAL: Type = Type::BYTE_ARRAY;
-
+impl Encodable for Strings {
     fn count(&self) -> usize {
         self.len()
     }
@@ -131,6 +138,11 @@ impl Scalars for Strings {
     fn bounds(&self) -> Bounds {
         Bounds::of_strings(self.iter())
     }
+}
+
+impl Scalars for Strings {
+    type Parquet = ByteArrayType;
+    const PHYSICAL: Type = Type::BYTE_ARRAY;
 
     fn from_parquet(values: Vec<ByteArray>) -> Self {
         values.iter().map(ByteArray::data).collect()

@@ -20,22 +20,15 @@ pub struct Chunks<'a> {
     size: usize,
     leftover: Vec<u8>,
     index: usize,
-    document: Framing,
+    /// Found in the first chunk, unless it is given.
+    document: Option<Framing>,
     was_cut_well: bool,
     is_done: bool,
 }
 
 impl<'a> Chunks<'a> {
-    pub fn new(input: Box<dyn Read + Send + 'a>, size: usize) -> Self {
-        Self {
-            input,
-            size,
-            leftover: Vec::new(),
-            index: 0,
-            document: Framing::Values,
-            was_cut_well: true,
-            is_done: false,
-        }
+    pub fn new(input: Box<dyn Read + Send + 'a>, size: usize, document: Option<Framing>) -> Self {
+        Self { input, size, leftover: Vec::new(), index: 0, document, was_cut_well: true, is_done: false }
     }
 
     pub fn next(&mut self, buffer: &mut Buffer) -> Result<Option<Chunk>> {
@@ -46,13 +39,9 @@ impl<'a> Chunks<'a> {
         let text = Text::pad(buffer, filled, self.is_done);
         let index = self.index;
         self.index += 1;
-        let framing = if index == 0 {
-            self.document = Framing::detect(text);
-            Some(self.document)
-        } else {
-            self.was_cut_well.then(|| self.document.midway())
-        };
-        let cut = if self.is_done { None } else { guess_boundary(text, self.document) };
+        let document = *self.document.get_or_insert_with(|| Framing::detect(text));
+        let framing = if index == 0 { Some(document) } else { self.was_cut_well.then(|| document.midway()) };
+        let cut = if self.is_done { None } else { guess_boundary(text, document) };
         self.was_cut_well = cut.is_some();
         let len = cut.unwrap_or(filled);
         self.leftover.extend_from_slice(&buffer[len..filled]);

@@ -74,7 +74,7 @@ fn is_junk(text: Text, start: usize) -> bool {
 
 pub struct Reject {
     pub range: Range<usize>,
-    fault: Fault,
+    pub(super) fault: Fault,
 }
 
 impl Reject {
@@ -90,6 +90,8 @@ impl Reject {
 
 pub struct Parsed {
     pub batch: Batch,
+    /// Where each of its records lies in the text.
+    pub spans: Vec<Range<u32>>,
     pub rejects: Vec<Reject>,
     /// The text from here on needs more input before anything can be said of it.
     pub consumed: usize,
@@ -99,7 +101,7 @@ pub struct Parsed {
 }
 
 /// Also skips what joined files and record sequences (RFC 7464) have between records.
-fn skip_filler(text: &[u8], mut at: usize) -> usize {
+pub(super) fn skip_filler(text: &[u8], mut at: usize) -> usize {
     loop {
         at = skip_space(text, at);
         match text[at] {
@@ -126,7 +128,7 @@ pub fn parse(text: Text, mut framing: Framing, maps: &Arc<Maps>, spare: Slot) ->
     let mut shredder = Shredder::new(bytes);
     let mut batch = Batch { rows: 0, root: Slot::following(Some(maps)) };
     let (mut rejects, mut longest_record, mut at) = (Vec::<Reject>::new(), 0..0, 0);
-    let mut spare = Some(spare);
+    let (mut spare, mut spans) = (Some(spare), Vec::new());
     let consumed = loop {
         let start = skip_filler(bytes, at);
         if start >= text.len() {
@@ -146,6 +148,7 @@ pub fn parse(text: Text, mut framing: Framing, maps: &Arc<Maps>, spare: Slot) ->
                     Ok(end) => {
                         at = end;
                         batch.rows += 1;
+                        spans.push(start as u32..end as u32);
                         if let Some(spare) = spare.take_if(|_| end > SAMPLE) {
                             batch.root.make_room((text.len() + text.len() / 8) / end + 1, spare);
                         }
@@ -168,5 +171,5 @@ pub fn parse(text: Text, mut framing: Framing, maps: &Arc<Maps>, spare: Slot) ->
     if text.is_last && framing == Framing::InArray && !ends_broken {
         rejects.push(Reject { range: consumed..consumed, fault: Reason::UnclosedArray.at(consumed) });
     }
-    Parsed { batch, rejects, consumed, framing, longest_record, has_overflowed: shredder.has_overflowed }
+    Parsed { batch, spans, rejects, consumed, framing, longest_record, has_overflowed: shredder.has_overflowed }
 }

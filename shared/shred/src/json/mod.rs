@@ -1,5 +1,7 @@
 //! Text to batches. Every function here reads a [`Text`], whose padding lets it look ahead without a length check.
 mod boundary;
+mod embedded;
+mod envelope;
 mod framing;
 mod number;
 mod recover;
@@ -8,7 +10,10 @@ mod skip;
 mod string;
 
 pub use boundary::guess_boundary;
+pub use embedded::{is_one_value, parse_strings, widen_maps};
+pub use envelope::{Envelope, Scanner, largest_array};
 pub use framing::{Framing, Parsed, Reject, parse};
+pub use number::is_same_number;
 pub use shredder::Spelling;
 
 /// Zero bytes after the text. No token goes on through a zero, so every scan stops at the first.

@@ -104,12 +104,18 @@ fn unusual(text: &[u8], start: usize, mut end: usize, is_whole: bool) -> Step<(N
     }
     let mut buffer = zmij::Buffer::new();
     let printed = buffer.format_finite(value).as_bytes();
-    let number = match printed == written || decimal(printed) == decimal(written) {
+    let number = match is_same_number(printed, written) {
         true => Number::Double(value),
         false if value == 0.0 => Number::OutOfRange,
         false => Number::Rounded(value),
     };
     Ok((number, end))
+}
+
+/// `printed` is a double's shortest form.
+#[inline]
+pub fn is_same_number(printed: &[u8], written: &[u8]) -> bool {
+    printed == written || decimal(printed) == decimal(written)
 }
 
 /// A number's magnitude as digits and a power of ten, the same for all its spellings. `None` if it is too long.

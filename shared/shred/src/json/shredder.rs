@@ -1,7 +1,8 @@
 //! Parses a record straight into the columns of a batch, with no tree in between.
 use std::collections::HashSet;
+use std::ops::Range;
 
-use lakereflex_schema::{MAX_COLUMN_DEPTH, MAX_OBSERVED_KEYS, MAX_PATHS};
+use lakereflex_schema::{KeepText, MAX_COLUMN_DEPTH, MAX_OBSERVED_KEYS, MAX_PATHS};
 use wide::u8x16;
 
 use super::number::{self, Number};
@@ -10,7 +11,7 @@ use super::{Reason, Step, after_colon, block, literal, skip_space, string};
 use crate::batch::{Items, Leaf, List, Object, Slot};
 
 /// A key as the input writes it, from its opening quote through its colon, ready for one vector comparison.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Spelling {
     halves: [u8x16; 2],
     /// Zero if the key is too long to be predicted.
@@ -87,6 +88,15 @@ impl<'a> Shredder<'a> {
         shredded
     }
 
+    /// Adds what `span` holds, `depth` levels down, if that is one value.
+    pub fn embedded(&mut self, slot: &mut Slot, position: u32, span: Range<usize>, depth: usize) {
+        let start = skip_space(self.text, span.start);
+        // Checking first spares taking a value back, which costs as much as there are paths.
+        if skip_value(self.text, start, depth).is_ok_and(|end| skip_space(self.text, end) == span.end) {
+            let _ = self.value(slot, position, start, depth);
+        }
+    }
+
     /// Checks a stretch ahead, which costs less than a call for each record.
     fn check_utf8(&mut self, start: usize, end: usize) -> Step<()> {
         if end > self.utf8_until {
@@ -108,6 +118,9 @@ impl<'a> Shredder<'a> {
                     self.keep_exact(slot, position, start, string.end);
                 }
                 Ok(string.end)
+            }
+            b'{' | b'[' if slot.maps.as_ref().is_some_and(|maps| maps.keep_text != KeepText::No) => {
+                self.with_text(slot, position, start, depth)
             }
             b'{' => self.object(slot, position, start, depth),
             b'[' => self.list(slot, position, start, depth),
@@ -145,6 +158,21 @@ impl<'a> Shredder<'a> {
         let leaf = slot.exact.get_or_insert_default();
         leaf.rows.push(position);
         leaf.values.push(&self.text[start..end]);
+    }
+
+    #[inline(never)]
+    fn with_text(&mut self, slot: &mut Slot, position: u32, start: usize, depth: usize) -> Step {
+        let end = match self.text[start] {
+            _ if slot.maps.as_ref().is_some_and(|maps| maps.keep_text == KeepText::Only) => {
+                skip_value(self.text, start, depth)?
+            }
+            b'{' => self.object(slot, position, start, depth)?,
+            _ => self.list(slot, position, start, depth)?,
+        };
+        let leaf = slot.text.get_or_insert_default();
+        leaf.rows.push(position);
+        leaf.values.push(&self.text[start..end]);
+        Ok(end)
     }
 
     /// Whether there is room for one more path.

@@ -4,6 +4,10 @@ use std::fmt::NumBuffer;
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
+use arrow_array::types::{
+    ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Int8Type, Int16Type, Int32Type,
+    TimestampMicrosecondType,
+};
 use arrow_array::{Array, BooleanArray, Float64Array, Int64Array, ListArray, MapArray, StringArray, StructArray};
 use indexmap::IndexMap;
 use lakereflex_core::{Error, Result};
@@ -19,6 +23,7 @@ struct View<'a> {
     integers: Option<&'a Int64Array>,
     doubles: Option<&'a Float64Array>,
     strings: Option<&'a StringArray>,
+    typed: Vec<(Kind, Vec<Option<i128>>)>,
     structs: Option<&'a StructArray>,
     fields: IndexMap<&'a str, View<'a>>,
     map: Option<(&'a MapArray, &'a StringArray, Box<View<'a>>)>,
@@ -66,6 +71,26 @@ fn present<'a>(arrays: &'a StructArray, columns: &'a [Column]) -> impl Iterator<
     columns.iter().filter_map(move |column| Some((column, by_name.get(column.name.as_str()).copied()?.as_ref())))
 }
 
+/// As `crate::typed` holds them.
+fn typed_values(array: &dyn Array) -> Option<Vec<Option<i128>>> {
+    fn widen<T: ArrowPrimitiveType<Native: Into<i128>>>(array: &dyn Array) -> Option<Vec<Option<i128>>> {
+        Some(array.as_primitive_opt::<T>()?.iter().map(|value| value.map(Into::into)).collect())
+    }
+    if let Some(floats) = array.as_primitive_opt::<Float32Type>() {
+        return Some(floats.iter().map(|value| value.map(|value| value.to_bits().into())).collect());
+    }
+    [
+        widen::<TimestampMicrosecondType>,
+        widen::<Date32Type>,
+        widen::<Decimal128Type>,
+        widen::<Int32Type>,
+        widen::<Int16Type>,
+        widen::<Int8Type>,
+    ]
+    .iter()
+    .find_map(|widen| widen(array))
+}
+
 fn span(offsets: &[i32], index: usize) -> Range<usize> {
     offsets[index] as usize..offsets[index + 1] as usize
 }
@@ -104,8 +129,13 @@ impl<'a> View<'a> {
                     }
                 }
             }
+            (None, kind) => self.typed.push((kind, typed_values(array)?)),
         }
         Some(())
+    }
+
+    fn typed(&self, index: usize) -> Option<(Kind, i128)> {
+        self.typed.iter().find_map(|(kind, values)| Some((*kind, values[index]?)))
     }
 
     fn entries(&self, index: usize) -> impl Iterator<Item = (&'a str, &View<'a>, usize)> {
@@ -128,6 +158,8 @@ impl<'a> View<'a> {
             write_double(doubles.value(index), out);
         } else if let Some(booleans) = self.booleans.filter(|array| array.is_valid(index)) {
             write_boolean(booleans.value(index), out);
+        } else if let Some((kind, value)) = self.typed(index) {
+            crate::typed::write_json(kind, value, out);
         } else if let Some((list, elements)) = self.list.as_ref().filter(|(list, _)| list.is_valid(index)) {
             elements.write_list(span(list.value_offsets(), index), patch, out);
         } else if self.structs.is_some_and(|array| array.is_valid(index))
@@ -186,6 +218,7 @@ impl<'a> View<'a> {
             || self.integers.is_some_and(|array| array.is_valid(index))
             || self.doubles.is_some_and(|array| array.is_valid(index))
             || self.booleans.is_some_and(|array| array.is_valid(index))
+            || self.typed(index).is_some()
             || self.structs.is_some_and(|array| array.is_valid(index))
             || self.list.as_ref().is_some_and(|(list, _)| list.is_valid(index))
             || self.map.as_ref().is_some_and(|(map, ..)| map.is_valid(index))

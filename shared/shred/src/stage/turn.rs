@@ -1,16 +1,15 @@
 //! What chunks hand on in order, and the verdicts on the whole object that follow from it.
 use lakereflex_core::{Error, Result};
-use lakereflex_schema::Observed;
 
 use crate::MAX_RECORD_BYTES;
-use crate::json::{Framing, Parsed};
+use crate::json::{Framing, Parsed, largest_array};
 
 /// So much text with no object in it is enough to say that it is not JSON.
 const ENOUGH_TO_JUDGE: u64 = 1 << 20;
 
 pub enum Stop {
     Failed(Error),
-    TooManyPaths,
+    NoLaneLeft,
 }
 
 /// What the chunks so far have settled.
@@ -21,10 +20,13 @@ pub struct Turn {
     pub carry: Vec<u8>,
     pub offset: u64,
     pub framing: Option<Framing>,
-    pub observed: Observed,
     pub records: u64,
-    pub rejected: u64,
-    pub first_reject: Option<String>,
+    /// Of an array that makes up most of the first record.
+    pub record_path: Option<String>,
+    rejected: u64,
+    has_containers: bool,
+    has_members: bool,
+    first_reject: Option<String>,
     /// Whether that is not even the start of an object.
     is_first_reject_junk: bool,
     pub stop: Option<Stop>,
@@ -35,14 +37,21 @@ impl Turn {
         let records = [parsed.longest_record.clone(), parsed.consumed..text.len()];
         if let Some(record) = records.into_iter().find(|record| record.len() > MAX_RECORD_BYTES) {
             let (at, limit) = (self.offset + record.start as u64, MAX_RECORD_BYTES >> 20);
-            return Err(Error::bad_data(format!("the record at byte {at} is over the limit of {limit} MiB")));
+            let error = Error::bad_data(format!("the record at byte {at} is over the limit of {limit} MiB"));
+            return Err(match largest_array(&text[record]) {
+                Some(path) => error.with_hint(format!("it is mostly one array: read that with --record-path '{path}'")),
+                None => error,
+            });
         }
         if let Some(first) = parsed.rejects.first().filter(|_| self.rejected == 0) {
             let opens_object = |rest: &[u8]| rest.trim_ascii_start().first().is_none_or(|&byte| byte == b'"');
             self.is_first_reject_junk = !text[first.range.start..].strip_prefix(b"{").is_some_and(opens_object);
             self.first_reject = Some(format!("at byte {}: {}", self.offset + first.range.start as u64, first.reason()));
         }
-        self.observed.merge(parsed.batch.root.observe());
+        let root = &parsed.batch.root;
+        self.has_containers |= root.object.is_some() || root.list.is_some();
+        self.has_members |=
+            root.object.as_ref().is_some_and(|object| !object.fields.is_empty() || object.entries.is_some());
         self.records += u64::from(parsed.batch.rows);
         self.rejected += parsed.rejects.len() as u64;
         self.offset += parsed.consumed as u64;
@@ -50,18 +59,12 @@ impl Turn {
         self.framing = Some(parsed.framing);
         self.index += 1;
 
-        let has_members =
-            self.observed.object.as_ref().is_some_and(|object| !object.fields.is_empty() || object.entries.is_some());
         // Bare values among junk are more likely a column of a CSV file than JSON.
-        let is_bare =
-            self.observed.object.is_none() && self.observed.list.is_none() && parsed.framing == Framing::Values;
-        let is_mostly_junk =
-            (is_bare || !has_members && self.rejected > self.records) && (is_last || self.offset >= ENOUGH_TO_JUDGE);
+        let is_bare = !self.has_containers && parsed.framing == Framing::Values;
+        let is_mostly_junk = (is_bare || !self.has_members && self.rejected > self.records)
+            && (is_last || self.offset >= ENOUGH_TO_JUDGE);
         if let Some(reason) = self.first_reject.as_ref().filter(|_| self.is_first_reject_junk && is_mostly_junk) {
             return Err(Error::bad_data(format!("it is not JSON {reason}")));
-        }
-        if parsed.has_overflowed || self.observed.is_overfull() {
-            self.stop = Some(Stop::TooManyPaths);
         }
         Ok(())
     }

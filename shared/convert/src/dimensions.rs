@@ -1,0 +1,131 @@
+//! Reads the tables that lookups join, and keeps them for as long as they do not change.
+use std::io::{BufWriter, Read, Seek};
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use lakereflex_core::config::Lookup;
+use lakereflex_core::store::{Entry, Opened, Store};
+use lakereflex_core::{Error, Kind, Location, Result, blocking};
+use lakereflex_shred::{Dimension, Keep, Lane, Outcome, Piece, Settings, Spool, stage, too_many_paths};
+use lakereflex_tables::delta::{self, At, Head};
+use tokio::sync::Mutex;
+
+use crate::Converter;
+use crate::table::is_data;
+
+/// What a dimension was read from.
+enum Origin {
+    Files(Vec<Entry>),
+    Delta(Box<Head>),
+}
+
+#[derive(Default)]
+pub struct Dimensions(Mutex<Vec<(Lookup, Origin, Arc<Dimension>)>>);
+
+impl Dimensions {
+    pub async fn current(&self, converter: &Converter, lookups: &[Lookup]) -> Result<Vec<Arc<Dimension>>> {
+        let (mut kept, mut dimensions) = (self.0.lock().await, Vec::new());
+        for lookup in lookups {
+            let known = kept.iter().position(|(known, ..)| known == lookup).map(|index| kept.swap_remove(index));
+            let refreshed = refresh(converter, lookup, known.map(|(_, origin, dimension)| (origin, dimension))).await;
+            let (origin, dimension) = refreshed.map_err(|error| {
+                // The fault is not that of the object being converted.
+                let error = if error.kind() == Kind::BadData { Error::config(error) } else { error };
+                error.context(format!("the dimension {}", lookup.location))
+            })?;
+            kept.push((lookup.clone(), origin, dimension.clone()));
+            dimensions.push(dimension);
+        }
+        Ok(dimensions)
+    }
+}
+
+/// The file that a location names, or else those under it. `None` for a Delta table.
+async fn files(store: &dyn Store, at: &Location) -> Result<Option<Vec<Entry>>> {
+    if !at.is_folder()
+        && let Some(file) = store.head(at).await?
+    {
+        return Ok(Some(vec![file]));
+    }
+    if delta::exists(store, at).await? {
+        return Ok(None);
+    }
+    let mut files: Vec<_> = store.list(&at.as_folder()).try_collect().await?;
+    files.retain(|file| is_data(&file.location, at) && file.size > 0);
+    (!files.is_empty()).then_some(Some(files)).ok_or_else(|| Error::config("there is no such file or table"))
+}
+
+async fn refresh(
+    converter: &Converter,
+    lookup: &Lookup,
+    known: Option<(Origin, Arc<Dimension>)>,
+) -> Result<(Origin, Arc<Dimension>)> {
+    let store = &converter.services.store;
+    if let Some((Origin::Delta(head), dimension)) = &known
+        && delta::since(store, head).await?.is_some_and(|(newest, _)| newest.version() == head.version())
+    {
+        return Ok((Origin::Delta(head.clone()), dimension.clone()));
+    }
+    let files = files(&**store, &lookup.location).await?;
+    // The old one goes before the new one takes memory.
+    if let Some((Origin::Files(read), dimension)) = { known }.filter(|_| files.is_some())
+        && Some(&read) == files.as_ref()
+    {
+        return Ok((Origin::Files(read), dimension));
+    }
+    let (spool, mut pieces) = (Arc::new(Spool::new(0)), Vec::new());
+    let origin = match files {
+        Some(files) => {
+            Dimension::check_size(files.iter().map(|file| file.size).sum())?;
+            for file in &files {
+                let text = open(store, file).await?;
+                pieces.extend(read(converter, text, file.location.to_string(), &spool).await?);
+            }
+            Origin::Files(files)
+        }
+        None => {
+            let table = delta::Table::open(store, &lookup.location.as_folder(), At::Latest).await?;
+            let mut rows = BufWriter::new(tempfile::tempfile()?);
+            lakereflex_tables::cat(&table, &[], &mut rows).await?;
+            pieces = read(converter, rewound(rows)?, lookup.location.to_string(), &spool).await?;
+            Origin::Delta(Box::new(table.head))
+        }
+    };
+    let lookup = lookup.clone();
+    Ok((origin, Arc::new(blocking(move || Dimension::new(pieces.into_iter(), &lookup)).await?)))
+}
+
+type Text = (Box<dyn Read + Send>, u64);
+
+fn rewound(rows: BufWriter<std::fs::File>) -> Result<Text> {
+    let mut file = rows.into_inner().map_err(|error| error.into_error())?;
+    let size = file.stream_position()?;
+    file.rewind()?;
+    Ok((Box::new(file), size))
+}
+
+async fn open(store: &Arc<dyn Store>, file: &Entry) -> Result<Text> {
+    if file.size > 0 && store.range(&file.location, 0..4).await?.is_some_and(|start| start == "PAR1") {
+        return rewound(lakereflex_tables::cat_parquet(store, file, BufWriter::new(tempfile::tempfile()?)).await?);
+    }
+    match store.open(&file.location, None).await? {
+        Opened::Object(object) => Ok((object.reader, object.size)),
+        _ => Err(Error::new(Kind::Unavailable, format!("{} went while it was being read", file.location))),
+    }
+}
+
+async fn read(converter: &Converter, (text, size): Text, source: String, spool: &Arc<Spool>) -> Result<Vec<Piece>> {
+    let lanes = vec![Arc::new(Lane { keep: Keep::Values, ..Lane::default() })];
+    let (threads, spool) = (converter.options.threads, spool.clone());
+    let settings = Settings { source, lanes, threads, chunk_size: 4 << 20, ..Settings::default() };
+    let staged = match blocking(move || stage(text, size, &settings, &spool)).await?.pop() {
+        Some(Outcome::Staged(staged)) => staged,
+        Some(Outcome::Failed(error)) => return Err(error),
+        _ => return Err(too_many_paths()),
+    };
+    // Its records would quietly miss.
+    if let Some(first) = staged.set_aside.describe_first() {
+        return Err(Error::config(format!("it has a broken row {first}")));
+    }
+    Ok(staged.tables.into_values().flat_map(|table| table.partitions.into_values().flatten()).collect())
+}

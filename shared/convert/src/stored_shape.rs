@@ -1,0 +1,102 @@
+//! The settings that a table's columns follow from. Once a field has a column, those for that field are fixed.
+use lakereflex_core::config::{ShapeSettings, Written};
+use lakereflex_core::{Error, Result};
+use lakereflex_schema::{Column, Path, RowKey, Step};
+use lakereflex_shred::Shape;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setting {
+    key: String,
+    /// Empty if it is for the whole table.
+    path: String,
+    value: String,
+}
+
+impl std::fmt::Display for Setting {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.key)?;
+        [(" ", &self.path), (" = ", &self.value)]
+            .iter()
+            .filter(|(_, text)| !text.is_empty())
+            .try_for_each(|(before, text)| write!(f, "{before}`{text}`"))
+    }
+}
+
+pub fn settings(shape: &ShapeSettings) -> Vec<Setting> {
+    let setting =
+        |key: &str, path: &str, value: &str| Setting { key: key.into(), path: path.into(), value: value.into() };
+    let paths = |key, paths: &[Written]| paths.iter().map(|path| setting(key, &path.text, "")).collect::<Vec<_>>();
+    let pairs = |key, pairs: &[(Written, Written)]| {
+        pairs.iter().map(|(path, value)| setting(key, &path.text, &value.text)).collect::<Vec<_>>()
+    };
+    let whole = [
+        shape.relationalize.then(|| setting("relationalize", "", "")),
+        shape.choices.as_ref().map(|choices| setting("choices", "", &choices.text)),
+        shape.select.as_ref().map(|_| setting("select", "", "")),
+    ];
+    [
+        whole.into_iter().flatten().collect(),
+        paths("select", shape.select.as_deref().unwrap_or_default()),
+        paths("drop", &shape.drop),
+        pairs("resolve", &shape.resolve),
+        pairs("rename", &shape.rename),
+    ]
+    .concat()
+}
+
+/// Whether some column may hold what the records have at `steps`, under the `stored` settings.
+fn has_column(columns: &[Column], steps: &[&Step], stored: &[Setting]) -> bool {
+    let Some((step, rest)) = steps.split_first() else { return true };
+    let is_for_step = |setting: &&Setting| {
+        Path::parse(&setting.path)
+            .is_some_and(|path| path.keys().last().and_then(Step::key).is_some_and(|key| step.matches(key.as_bytes())))
+    };
+    let gives = |key: &str| {
+        let before_type = key.rsplit_once('_').map_or("", |(before, _)| before);
+        step.matches(key.as_bytes())
+            || stored.iter().filter(is_for_step).any(|setting| match setting.key.as_str() {
+                "rename" => setting.value == key,
+                _ => setting.value == "make_cols" && step.matches(before_type.as_bytes()),
+            })
+    };
+    columns.iter().filter(|column| column.origin.key().is_some_and(gives)).any(|column| {
+        let maps = column.nesting.iter().filter(|nest| **nest == lakereflex_schema::Nest::Map).count();
+        has_column(&column.fields, rest.get(maps..).unwrap_or_default(), stored)
+    })
+}
+
+/// `columns` are those of the records before any are flattened.
+pub fn check(stored: &[Setting], given: &[Setting], columns: &[Column]) -> Result<()> {
+    let path = |setting: &Setting| Path::parse(&setting.path);
+    let is_selected =
+        |field: &Path| given.iter().any(|own| own.key == "select" && path(own).is_some_and(|own| own.may_hold(field)));
+    let is_fixed = |setting: &&Setting| match path(setting) {
+        None => true,
+        Some(field) if setting.key == "select" && is_selected(&field) => false,
+        Some(field) => has_column(columns, &field.keys().collect::<Vec<_>>(), stored),
+    };
+    let gone = stored.iter().filter(|setting| !given.contains(setting)).find(is_fixed);
+    let cause = match (gone, given.iter().filter(|setting| !stored.contains(setting)).find(is_fixed)) {
+        (Some(gone), _) => format!("it was made with {gone}, which is no longer given"),
+        (_, Some(new)) => format!("it was made without {new}, which would change the columns that it has"),
+        _ => return Ok(()),
+    };
+    Err(Error::config(cause).with_hint("give the table's own settings, or convert to a new location"))
+}
+
+/// Partitions come from the shaped records, so that a dropped field shows in no folder's name.
+pub fn check_row_key(RowKey { path, .. }: &RowKey, shape: &Shape) -> Result<()> {
+    let (name, field) = (path.join("."), Path(path.iter().cloned().map(Step::Key).collect()));
+    let is_new_name = shape.rename.iter().any(|(_, new)| path.contains(new));
+    let is_left_out = shape.drop.iter().any(|dropped| dropped.may_hold(&field))
+        || shape.select.as_ref().is_some_and(|select| !select.iter().any(|selected| selected.may_hold(&field)));
+    match shape.rename.iter().find(|(old, _)| old.may_hold(&field)) {
+        _ if is_new_name => Ok(()),
+        _ if is_left_out => Err(Error::config(format!("partition_by needs `{name}`, which select or drop leaves out"))
+            .with_hint("keep the field, or partition by another")),
+        Some((_, new)) => Err(Error::config(format!("partition_by has `{name}`, which is renamed"))
+            .with_hint(format!("use its new name, `{new}`"))),
+        None => Ok(()),
+    }
+}

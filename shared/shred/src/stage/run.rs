@@ -1,0 +1,287 @@
+//! The threads that read one object.
+//!
+//! Each parses its chunk on the guess that it starts between two records. Chunks then take turns, in order, to
+//! learn from the one before whether that was so; where it was not, the chunk is parsed again. So the result is
+//! that of one parser reading from start to end.
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use lakereflex_core::{Error, Result};
+use lakereflex_schema::Maps;
+
+use super::turn::{Stop, Turn};
+use super::{Outcome, Settings, too_many_paths};
+use crate::batch::Slot;
+use crate::buffer::Buffer;
+use crate::encode::Encoder;
+use crate::input::{Chunk, Chunks, Place, Places};
+use crate::json::{self, Framing, PADDING, Parsed, Text, largest_array, widen_maps};
+use crate::rejects::{Cause, Rejects};
+use crate::shape::Verdicts;
+use crate::{SetAside, Spool};
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Shrinks chunks so that every thread gets as many, but not so far that threads cost more than they save.
+/// Full-sized buffers pay for their pages only when they are filled many times.
+fn even_chunk_size(expected: usize, &Settings { threads, chunk_size, .. }: &Settings) -> usize {
+    let wanted = (expected / 16).clamp(chunk_size / 2, chunk_size);
+    let count = expected.div_ceil(wanted + wanted / 16).next_multiple_of(threads).max(1);
+    let even = expected / count;
+    // A chunk ends at a record's boundary, a little short of its size.
+    (even + even / 256).max(chunk_size / 32)
+}
+
+/// What the lanes share of one chunk, beside its batch.
+pub struct Records<'a> {
+    pub source: &'a str,
+    pub spool: &'a Spool,
+    pub chunk_size: usize,
+    pub text_size: usize,
+    pub is_kept: &'a [bool],
+    pub set_aside: SetAside,
+    text: &'a [u8],
+    spans: &'a [Range<u32>],
+    origin: &'a Origin,
+}
+
+/// Where a chunk lies in the text that is parsed, and its records in the source, if that is another text.
+struct Origin {
+    offset: u64,
+    places: Vec<(u64, Place)>,
+}
+
+impl Origin {
+    fn place(&self, span: &Range<u32>) -> Place {
+        let offset = self.offset + u64::from(span.start);
+        let adapted = self.places.partition_point(|(start, _)| *start <= offset).checked_sub(1);
+        adapted.map_or(Place { offset, length: span.len() }, |index| self.places[index].1)
+    }
+}
+
+impl Records<'_> {
+    pub fn place(&self, row: usize) -> Place {
+        self.origin.place(&self.spans[row])
+    }
+
+    pub fn describe<'a>(&self, failed: impl Iterator<Item = (usize, &'a Cause)>) -> Result<SetAside> {
+        let mut rejects = Rejects::new(self.source, Some(self.spool));
+        for (row, cause) in failed {
+            let Range { start, end } = self.spans[row];
+            rejects.failed(self.place(row), &self.text[start as usize..end as usize], cause)?;
+        }
+        rejects.finish()
+    }
+}
+
+/// Chunks finish in any order, and are added in theirs.
+struct Output {
+    outcomes: Vec<Outcome>,
+    next: usize,
+    waiting: BTreeMap<usize, Vec<Outcome>>,
+}
+
+pub struct Run<'a> {
+    settings: &'a Settings,
+    spool: &'a Spool,
+    places: Option<&'a Places>,
+    chunk_size: usize,
+    /// A guess at the size of the text.
+    expected: usize,
+    /// The parser's own, which it widens when it runs out of paths. Each lane then regroups to its table's.
+    maps: Mutex<Arc<Maps>>,
+    pinned: Vec<&'a str>,
+    chunks: Mutex<Chunks<'a>>,
+    turn: Mutex<Turn>,
+    turn_passed: Condvar,
+    output: Mutex<Output>,
+}
+
+impl<'a> Run<'a> {
+    /// Reads decoded text as JSON. With `places`, it is what an adapter made of the source.
+    pub fn all(
+        input: Box<dyn Read + Send + 'a>,
+        places: Option<&'a Places>,
+        expected: usize,
+        settings: &'a Settings,
+        spool: &'a Spool,
+    ) -> Result<Vec<Outcome>> {
+        let chunk_size = even_chunk_size(expected, settings);
+        let mut maps = settings.lanes.first().map(|lane| lane.maps.clone()).unwrap_or_default();
+        let shapes: Vec<_> = settings.lanes.iter().map(|lane| &*lane.shape).collect();
+        let outcomes = shapes.iter().map(|_| Outcome::Staged(Box::default())).collect();
+        let run = Self {
+            settings,
+            spool,
+            places,
+            chunk_size,
+            expected,
+            pinned: settings.steps.mark_texts(&shapes, &mut maps),
+            maps: Mutex::new(maps),
+            chunks: Mutex::new(Chunks::new(input, chunk_size, places.map(|_| Framing::Values))),
+            turn: Mutex::default(),
+            turn_passed: Condvar::new(),
+            output: Mutex::new(Output { outcomes, next: 0, waiting: BTreeMap::new() }),
+        };
+        thread::scope(|scope| {
+            run.work(|| {
+                for _ in 1..settings.threads {
+                    scope.spawn(|| run.work(|| {}));
+                }
+            });
+        });
+        let (turn, mut outcomes) =
+            (std::mem::take(&mut *lock(&run.turn)), std::mem::take(&mut lock(&run.output).outcomes));
+        for outcome in &mut outcomes {
+            if let Outcome::Staged(staged) = outcome {
+                staged.record_path = turn.record_path.clone().filter(|_| turn.records == 1);
+            }
+        }
+        if let Some(Stop::Failed(error)) = turn.stop { Err(error) } else { Ok(outcomes) }
+    }
+
+    /// `call_helpers` runs once it is clear that there is more than one chunk.
+    fn work(&self, call_helpers: impl FnOnce()) {
+        // Other threads would wait for ever for the turn of one that panicked.
+        let worked = catch_unwind(AssertUnwindSafe(|| self.work_until_done(call_helpers)));
+        if let Err(error) = worked.unwrap_or_else(|_| Err(Error::other("an internal error stopped the conversion"))) {
+            lock(&self.turn).stop.get_or_insert(Stop::Failed(error));
+        }
+        self.turn_passed.notify_all();
+    }
+
+    fn work_until_done(&self, call_helpers: impl FnOnce()) -> Result<()> {
+        let mut call_helpers = Some(call_helpers);
+        // One byte more lets the end of a small object show without a larger buffer.
+        let mut buffer = Buffer::starting_with(&[], self.chunk_size.min(self.expected + 1) + PADDING)?;
+        let (mut spare, mut encoder) = (Slot::default(), None);
+        loop {
+            let Some(chunk) = lock(&self.chunks).next(&mut buffer)? else { return Ok(()) };
+            if let Some(call_helpers) = call_helpers.take_if(|_| !chunk.is_last) {
+                call_helpers();
+            }
+            let Some((parsed, origin)) = self.parse_in_turn(&chunk, &mut buffer, spare)? else { return Ok(()) };
+            let outcomes;
+            (outcomes, spare) = self.share_out(parsed, &buffer, &origin, &mut encoder)?;
+            if !self.add(chunk.index, outcomes) {
+                lock(&self.turn).stop.get_or_insert(Stop::NoLaneLeft);
+                return Ok(());
+            }
+        }
+    }
+
+    fn parse(&self, text: Text, framing: Framing, mut spare: Slot) -> Parsed {
+        let mut maps = lock(&self.maps).clone();
+        loop {
+            let parsed = json::parse(text, framing, &maps, std::mem::take(&mut spare));
+            if !parsed.has_overflowed || !widen_maps(&mut maps, &parsed.batch.root, &self.pinned) {
+                return parsed;
+            }
+            *lock(&self.maps) = maps.clone();
+        }
+    }
+
+    /// Gives what the buffer holds, or `None` if the run has stopped.
+    fn parse_in_turn(&self, chunk: &Chunk, buffer: &mut Buffer, spare: Slot) -> Result<Option<(Parsed, Origin)>> {
+        let parse =
+            |buffer: &mut [u8], len, framing, spare| self.parse(Text::pad(buffer, len, chunk.is_last), framing, spare);
+        let guessed = chunk.framing.map(|framing| parse(buffer, chunk.len, framing, spare));
+        let waited =
+            self.turn_passed.wait_while(lock(&self.turn), |turn| turn.index != chunk.index && turn.stop.is_none());
+        let mut turn = waited.unwrap_or_else(PoisonError::into_inner);
+        if turn.stop.is_some() {
+            return Ok(None);
+        }
+        let len = turn.carry.len() + chunk.len;
+        let was_right = turn.carry.is_empty() && (chunk.index == 0 || turn.framing == chunk.framing);
+        let parsed = match guessed {
+            Some(parsed) if was_right => parsed,
+            wrong => {
+                // No smaller than before, or the next chunk would have to grow it again.
+                let size = buffer.len().max(len + PADDING);
+                let mut joined = Buffer::starting_with(&std::mem::take(&mut turn.carry), size)?;
+                joined[len - chunk.len..len].copy_from_slice(&buffer[..chunk.len]);
+                *buffer = joined;
+                let spare = wrong.map(|wrong| wrong.batch.root).unwrap_or_default();
+                parse(buffer, len, turn.framing.unwrap_or(Framing::Values), spare)
+            }
+        };
+        let offset = turn.offset;
+        turn.settle(&parsed, &buffer[..len], chunk.is_last)?;
+        if let ([only], 1, None) = (&parsed.spans[..], turn.records, self.places) {
+            turn.record_path = largest_array(&buffer[only.start as usize..only.end as usize]);
+        }
+        let places = self.places.map(|places| places.take_before(turn.offset)).unwrap_or_default();
+        self.turn_passed.notify_all();
+        Ok(Some((parsed, Origin { offset, places })))
+    }
+
+    /// Gives each lane's outcome, and memory for the next chunk.
+    fn share_out(
+        &self,
+        parsed: Parsed,
+        text: &[u8],
+        origin: &Origin,
+        encoder: &mut Option<Encoder>,
+    ) -> Result<(Vec<Outcome>, Slot)> {
+        let (Parsed { mut batch, spans, rejects, consumed, has_overflowed, .. }, settings) = (parsed, self.settings);
+        if has_overflowed {
+            return Err(too_many_paths());
+        }
+        let mut broken = settings.rejects(self.spool);
+        for reject in rejects {
+            broken.broken(origin.offset + reject.range.start as u64, &text[reject.range.clone()], &reject.reason())?;
+        }
+        let is_wanted = |span| settings.only.as_ref().is_none_or(|only| only.contains(&origin.place(span).offset));
+        let mut verdicts = Verdicts::new(spans.iter().map(is_wanted).collect());
+        settings.steps.apply(&mut batch, &settings.dimensions, &mut verdicts)?;
+        settings.lanes.iter().for_each(|lane| lane.shape.prepare(&mut batch));
+        let mut records = Records {
+            source: &settings.source,
+            spool: self.spool,
+            chunk_size: self.chunk_size,
+            text_size: consumed,
+            is_kept: &verdicts.is_kept,
+            set_aside: broken.finish()?,
+            text,
+            spans: &spans,
+            origin,
+        };
+        let failed = records.describe(verdicts.failed.iter().map(|(row, cause)| (*row, &**cause)))?;
+        records.set_aside.add(failed);
+        let mut outcomes: Vec<_> = settings.lanes.iter().map(|_| Outcome::Unread).collect();
+        let mut open = self.open_lanes();
+        // The last takes the batch itself, which spares most to a lane that wants all of it.
+        open.sort_by_key(|index| settings.lanes[*index].shape.takes_all());
+        let Some(last) = open.pop() else { return Ok((outcomes, batch.root)) };
+        for index in open {
+            outcomes[index] = settings.lanes[index].take(Cow::Borrowed(&batch), &records, encoder).0;
+        }
+        let spare;
+        (outcomes[last], spare) = settings.lanes[last].take(Cow::Owned(batch), &records, encoder);
+        Ok((outcomes, spare))
+    }
+
+    fn open_lanes(&self) -> Vec<usize> {
+        let outcomes = &lock(&self.output).outcomes;
+        (0..outcomes.len()).filter(|index| matches!(outcomes[*index], Outcome::Staged(_))).collect()
+    }
+
+    /// Says whether some lane has a use for more.
+    fn add(&self, index: usize, outcomes: Vec<Outcome>) -> bool {
+        let Output { outcomes: all, next, waiting } = &mut *lock(&self.output);
+        waiting.insert(index, outcomes);
+        while let Some(more) = waiting.remove(next) {
+            all.iter_mut().zip(more).for_each(|(all, more)| all.add(more));
+            *next += 1;
+        }
+        all.iter().any(|outcome| matches!(outcome, Outcome::Staged(_)))
+    }
+}
