@@ -24,6 +24,7 @@ ROOT = Path(__file__).resolve().parent.parent
 LAKEREFLEX = ROOT / "target" / "release" / "lakereflex"
 # A peer this much slower than the fastest in its first run is not run again.
 OUT_OF_THE_RACE = 1.6
+SET_ASIDE = 3
 
 
 @dataclass
@@ -49,7 +50,8 @@ def measure(
 ) -> tuple[Run, dict]:
     """A child's peak memory counts from this process's, which is why nothing large is imported here."""
     start = time.perf_counter()
-    with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE) as process:
+    warnings = subprocess.DEVNULL if SET_ASIDE in statuses else None
+    with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=warnings) as process:
         output = process.stdout.read() if process.stdout else b""
         _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from random import Random
 
-from compare import LAKEREFLEX, ROOT, Run, measure, median, repeated_on_disk_and_s3, workload
+from compare import LAKEREFLEX, ROOT, SET_ASIDE, Run, measure, median, repeated_on_disk_and_s3, workload
 from shaping_peers import JOBS
 from workloads import WORDS
 
@@ -61,7 +61,7 @@ def config(job: str, source: Path | str, table: Path, lake: str = "") -> str:
 
 def run_ours(text: str, folder: str, env: dict[str, str] | None = None) -> Run:
     Path(folder, "lakereflex.toml").write_text(text)
-    return measure([LAKEREFLEX, "run", "--json"], folder, env, statuses=(0, 3))[0]
+    return measure([LAKEREFLEX, "run", "--json"], folder, env, statuses=(0, SET_ASIDE))[0]
 
 
 def run_side(side: str, job: str, source: Path, table: Path) -> tuple[Run, dict]:

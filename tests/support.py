@@ -83,14 +83,35 @@ class Cli:
         """The table's rows, on which DuckDB and pyarrow must agree."""
         rows = []
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as db:
+            db.execute("SET TimeZone = 'UTC'")
             for file in self.files(table):
                 by_arrow = pyarrow.parquet.ParquetFile(file).read().to_pylist(maps_as_pydicts="strict")
                 result = db.execute("FROM read_parquet(?, hive_partitioning = false)", [str(file)])
                 names = [column[0] for column in result.description]
                 by_duckdb = [dict(zip(names, row, strict=True)) for row in result.fetchall()]
-                assert json.dumps(by_arrow) == json.dumps(by_duckdb)
+                assert json.dumps(by_arrow, default=str) == json.dumps(by_duckdb, default=str)
                 rows += by_arrow
         return rows
+
+
+def columns(cli, table="t"):
+    """The type of each, without our own."""
+    listed = cli.report("describe", table)["columns"]
+    return {column["name"]: column["type"] for column in listed if column["name"] not in ("_source", "_rescued")}
+
+
+def rejects(cli, table="t"):
+    files = sorted((cli.folder / table / "_lakereflex/rejects").glob("*"))
+    return [json.loads(line) for file in files for line in file.read_text().splitlines()]
+
+
+def configure(cli, job="", target="", source="raw/"):
+    """One job, whose first target is the folder `t`."""
+    cli.write("lakereflex.toml", f"[[convert]]\nsource = '{source}'\n{job}\n[[convert.target]]\nlocation = 't'\n{target}")
+
+
+def lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
 
 
 def scalars(value, depth=30):

@@ -223,7 +223,7 @@ impl<'a> Publisher<'a> {
 }
 
 fn reject_file(tag: &str, rejects: Vec<Blob>, is_redacted: bool) -> Upload {
-    let load = move |blob: Blob| Ok(vec![if is_redacted { redact(&blob.load()?)?.into() } else { blob.load()? }]);
+    let load = move |blob: Blob| Ok(vec![if is_redacted { redact(&blob.load()?).into() } else { blob.load()? }]);
     Upload {
         name: format!("{REJECTS}{tag}.jsonl"),
         size: rejects.iter().map(Blob::size).sum(),

@@ -135,11 +135,17 @@ impl<'a> Rejects<'a> {
     }
 }
 
-/// The same lines without the records' contents.
-pub fn redact(lines: &[u8]) -> Result<Vec<u8>> {
+/// The same lines without the records' contents, which come last in each.
+pub fn redact(lines: &[u8]) -> Vec<u8> {
     let mut out = Vec::new();
-    read_lines(lines).try_for_each(|line| Line { text: None, base64: None, ..line? }.write(&mut out))?;
-    Ok(out)
+    for line in lines.split_inclusive(|byte| *byte == b'\n') {
+        // Within a string, the quotes would be escaped.
+        let contents =
+            [&b",\"text\":"[..], b",\"base64\":"].into_iter().find_map(|key| memchr::memmem::find(line, key));
+        out.extend_from_slice(&line[..contents.unwrap_or(line.len())]);
+        out.extend(contents.iter().flat_map(|_| b"}\n"));
+    }
+    out
 }
 
 pub fn offsets_of_rejects(file: impl Read) -> Result<HashSet<u64>> {

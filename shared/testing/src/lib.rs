@@ -34,6 +34,12 @@ pub struct Faulty {
     pub requests: AtomicUsize,
     pub writes: AtomicUsize,
     pub longest_range: AtomicUsize,
+    /// The keys of the objects that were opened, and of the uploads that ended, in order.
+    pub opened: Mutex<Vec<String>>,
+    pub uploaded: Mutex<Vec<String>>,
+    /// How long the upload of a key takes on top of its request, or `None` if it fails.
+    pub upload_time: fn(&str) -> Option<Duration>,
+    pub has_delays: bool,
     /// The test's own thread. The paused clock stands still while any other works, so those cannot sleep.
     pub sleeper: ThreadId,
 }
@@ -49,6 +55,10 @@ impl Faulty {
             requests: 0.into(),
             writes: 0.into(),
             longest_range: 0.into(),
+            opened: Mutex::default(),
+            uploaded: Mutex::default(),
+            upload_time: |_| Some(Duration::ZERO),
+            has_delays: true,
             sleeper: thread::current().id(),
         }
     }
@@ -58,7 +68,7 @@ impl Faulty {
             let rng = &mut self.rng.lock().unwrap_or_else(PoisonError::into_inner);
             (if rng.u8(..15) == 0 { 8_000 } else { rng.u64(..50) }, rng.f32())
         };
-        if thread::current().id() == self.sleeper {
+        if self.has_delays && thread::current().id() == self.sleeper {
             tokio::time::sleep(Duration::from_millis(delay)).await;
         }
         if self.requests.fetch_add(1, Ordering::Relaxed) >= self.dies_at {
@@ -77,6 +87,7 @@ impl Store for Faulty {
     }
 
     async fn open(&self, at: &Location, known: Option<&Version>) -> Result<Opened> {
+        self.opened.lock().unwrap_or_else(PoisonError::into_inner).push(at.key().to_owned());
         self.request(false, self.inner.open(at, known)).await
     }
 
@@ -102,7 +113,13 @@ impl Store for Faulty {
     }
 
     async fn upload(&self, at: &Location, body: Body) -> Result<()> {
-        self.request(true, self.inner.upload(at, body)).await
+        let time = (self.upload_time)(at.key()).ok_or_else(|| Error::new(Kind::Denied, "the upload was refused"))?;
+        if !time.is_zero() {
+            tokio::time::sleep(time).await;
+        }
+        self.request(true, self.inner.upload(at, body)).await?;
+        self.uploaded.lock().unwrap_or_else(PoisonError::into_inner).push(at.key().to_owned());
+        Ok(())
     }
 
     async fn delete(&self, at: &Location) -> Result<()> {

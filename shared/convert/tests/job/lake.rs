@@ -67,13 +67,21 @@ impl Lake {
     }
 
     pub async fn lines(&self) -> Vec<String> {
+        self.lines_of("t/").await
+    }
+
+    pub async fn lines_of(&self, folder: &str) -> Vec<String> {
         let text =
-            lakereflex_convert::cat(&*self.services.store, &Location::s3("lake", "t/"), Vec::new()).await.unwrap();
+            lakereflex_convert::cat(&*self.services.store, &Location::s3("lake", folder), Vec::new()).await.unwrap();
         String::from_utf8(text).unwrap().lines().map(str::to_owned).collect()
     }
 
     pub async fn records(&self) -> Vec<Value> {
-        self.lines().await.iter().map(|line| normal(serde_json::from_str(line).unwrap())).collect()
+        self.records_of("t/").await
+    }
+
+    pub async fn records_of(&self, folder: &str) -> Vec<Value> {
+        self.lines_of(folder).await.iter().map(|line| normal(serde_json::from_str(line).unwrap())).collect()
     }
 
     pub async fn table(&self) -> Table {
@@ -97,9 +105,23 @@ impl Lake {
         self.services.store.list(&folder).map_ok(|entry| entry.location.key().to_owned()).try_collect().await.unwrap()
     }
 
+    /// The path and folder of each child table.
+    pub async fn children(&self, table: &str) -> Vec<(String, String)> {
+        let ledger = self.services.store.get(&Location::s3("lake", format!("{table}/_lakereflex/schema.json"))).await;
+        let ledger: Value = serde_json::from_slice(&ledger.unwrap().unwrap().0).unwrap();
+        let child = |child: &Value| {
+            (child["path"].as_str().unwrap().to_owned(), format!("{table}_{}/", child["suffix"].as_str().unwrap()))
+        };
+        ledger["children"].as_array().into_iter().flatten().map(child).collect()
+    }
+
     pub async fn rejects(&self) -> Vec<Value> {
+        self.rejects_of("t/").await
+    }
+
+    pub async fn rejects_of(&self, folder: &str) -> Vec<Value> {
         let mut rejects = Vec::new();
-        for key in self.keys("t/_lakereflex/rejects/").await {
+        for key in self.keys(&format!("{folder}_lakereflex/rejects/")).await {
             let (body, _) = self.services.store.get(&Location::s3("lake", key)).await.unwrap().unwrap();
             rejects.extend(serde_json::Deserializer::from_slice(&body).into_iter::<Value>().map(Result::unwrap));
         }

@@ -1,9 +1,12 @@
 //! The convert job on the in-memory store and catalog.
 #![cfg(test)]
 mod columns;
+mod fan_out;
 mod framing;
 mod lake;
 mod partitions;
 mod publishing;
 mod random;
+mod relationalize;
+mod replay;
 mod round_trip;

@@ -53,3 +53,16 @@ pub fn object(rng: &mut Rng, depth: u32) -> Value {
     }
     members.into()
 }
+
+pub fn seeds(default: u64) -> std::ops::Range<u64> {
+    0..std::env::var("LAKEREFLEX_SEEDS").map_or(default, |count| count.parse().unwrap())
+}
+
+/// JSON Lines of mostly objects.
+pub fn records(rng: &mut Rng) -> (Vec<Value>, String) {
+    let depth = rng.u32(1..4);
+    let mut records = vec![object(rng, depth)];
+    records.extend((0..rng.usize(..40)).map(|_| if rng.u8(..9) > 0 { object(rng, depth) } else { value(rng, depth) }));
+    let text = records.iter().map(|record| format!("{record}\n")).collect();
+    (records, text)
+}

@@ -3,11 +3,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::lake::{Lake, normal, sorted};
-use crate::random;
-
-fn seeds(default: u64) -> std::ops::Range<u64> {
-    0..std::env::var("LAKEREFLEX_SEEDS").map_or(default, |count| count.parse().unwrap())
-}
+use crate::random::{self, seeds};
 
 fn render(records: &[Value], rng: &mut Rng) -> String {
     let each = |print: fn(&Value) -> String, between| records.iter().map(print).collect::<Vec<_>>().join(between);

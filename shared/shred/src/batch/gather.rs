@@ -15,12 +15,11 @@ impl Pick {
 }
 
 fn gather_leaf<V: Values>(from: &Leaf<V>, picks: &[Pick], to: &mut Leaf<V>) {
-    for pick in picks {
-        if let Some(index) = from.rows.index_of(pick.from) {
-            to.rows.push(pick.to);
-            to.values.push_from(&from.values, index);
-        }
-    }
+    let take = |pick: &Pick, index| {
+        to.rows.push(pick.to);
+        to.values.push_from(&from.values, index);
+    };
+    from.rows.find_each(picks, |pick| pick.from, take);
 }
 
 fn gather_boxed<V: Values>(from: &Option<Box<Leaf<V>>>, picks: &[Pick], to: &mut Option<Box<Leaf<V>>>) {
@@ -32,12 +31,13 @@ fn gather_boxed<V: Values>(from: &Option<Box<Leaf<V>>>, picks: &[Pick], to: &mut
 
 /// Gives the picks of the containers themselves.
 fn gather_rows(from: &Rows, picks: &[Pick], to: &mut Rows) -> Vec<Pick> {
-    let pick = |pick: &Pick| {
-        let from = from.index_of(pick.from)? as u32;
+    let mut inner = Vec::new();
+    let take = |pick: &Pick, index| {
+        inner.push(Pick { from: index as u32, to: to.len() as u32 });
         to.push(pick.to);
-        Some(Pick { from, to: to.len() as u32 - 1 })
     };
-    picks.iter().filter_map(pick).collect()
+    from.find_each(picks, |pick| pick.from, take);
+    inner
 }
 
 fn gather_items(from: &Items, owners: &[Pick], to: &mut Items) {

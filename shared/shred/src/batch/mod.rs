@@ -3,10 +3,12 @@
 //! A node lists the positions at which it has a value. The root's positions are the records, a field's are
 //! the instances of its object, and an element's count the elements of all instances of its list. So an
 //! absent field costs nothing, and a late one changes no other.
+mod append;
 mod cell;
 mod gather;
 mod members;
 mod object;
+mod retain;
 mod rows;
 mod scatter;
 mod values;

@@ -44,6 +44,37 @@ impl Rows {
         self.rest.binary_search(&position).ok().map(|index| self.dense as usize + index)
     }
 
+    /// Gives `found` each of the `wanted` that is here, with its index. It is quickest if they rise.
+    #[inline]
+    pub fn find_each<T>(&self, wanted: &[T], position: impl Fn(&T) -> u32, mut found: impl FnMut(&T, usize)) {
+        let (rest, mut at) = (&self.rest[..], 0);
+        for one in wanted {
+            let position = position(one);
+            if position < self.dense {
+                found(one, position as usize);
+                continue;
+            }
+            if at > 0 && rest[at - 1] >= position || rest.get(at + 8).is_some_and(|ahead| *ahead < position) {
+                at = rest.partition_point(|own| *own < position);
+            }
+            while rest.get(at).is_some_and(|own| *own < position) {
+                at += 1;
+            }
+            if rest.get(at) == Some(&position) {
+                found(one, self.dense as usize + at);
+            }
+        }
+    }
+
+    /// Adds the positions of `other`, which count from `start`.
+    pub fn append(&mut self, other: &Self, start: u32) {
+        match self.dense == start {
+            true => self.dense += other.dense,
+            false => self.rest.extend(start..start + other.dense),
+        }
+        self.rest.extend(other.rest.iter().map(|position| start + position));
+    }
+
     /// Whether these are the first positions, with no gap.
     pub fn is_dense(&self) -> bool {
         self.rest.is_empty()

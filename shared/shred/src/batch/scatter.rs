@@ -1,4 +1,4 @@
-//! Row selection: moves each record of a batch to one of several others, in time linear in its values.
+//! Moves each record of a shaped batch to one of several new ones, in time linear in its values.
 use lakereflex_core::Result;
 
 use super::{Batch, Items, Leaf, Object, Rows, Slot, Values};
@@ -16,23 +16,6 @@ struct Route {
 type Destinations<'a, 'b, T> = &'a mut [Option<&'b mut T>];
 
 impl Batch {
-    /// Adds records that are not sealed.
-    pub fn append(&mut self, other: &Self) {
-        other.scatter(std::iter::repeat_n(0, other.rows as usize), std::slice::from_mut(self));
-    }
-
-    /// The records for which `is_kept` holds.
-    pub fn filtered(&self, is_kept: &[bool]) -> Self {
-        let mut kept = Self::default();
-        let route = |&is_kept: &bool| {
-            kept.rows += u32::from(is_kept);
-            Route { to: u32::from(is_kept), at: kept.rows.wrapping_sub(1) }
-        };
-        let routes: Vec<_> = is_kept.iter().map(route).collect();
-        scatter_slot(&self.root, &routes, &mut [None, Some(&mut kept.root)]);
-        kept
-    }
-
     /// Gives `emit` the records of each group, where `groups` has a number below `count` for each record.
     pub fn split(
         &mut self,
@@ -99,13 +82,10 @@ fn scatter_rows(
     pick: impl Fn(&mut Slot) -> &mut Rows,
 ) -> Vec<Route> {
     let mut inner = Vec::with_capacity(from.len());
-    from.iter().for_each(|position| {
-        let mut route = routes[position];
-        if let Some(slot) = &mut to[route.to as usize] {
-            let rows = pick(slot);
-            rows.push(std::mem::replace(&mut route.at, rows.len() as u32));
-        }
-        inner.push(route);
+    route_each(from, routes, to, |slot, route, _| {
+        let rows = pick(slot);
+        inner.push(Route { to: route.to, at: rows.len() as u32 });
+        rows.push(route.at);
     });
     inner
 }
@@ -116,8 +96,6 @@ fn scatter_slot(from: &Slot, routes: &[Route], to: Destinations<Slot>) {
     scatter_leaf(&from.doubles, routes, to, |slot| &mut slot.doubles);
     scatter_leaf(&from.booleans, routes, to, |slot| &mut slot.booleans);
     scatter_leaf(&from.exact, routes, to, |slot| &mut slot.exact);
-    scatter_leaf(&from.text, routes, to, |slot| &mut slot.text);
-    route_each(&from.nulls, routes, to, |slot, route, _| slot.nulls.push(route.at));
     for (kind, typed) in &from.typed {
         route_each(&typed.rows, routes, to, |slot, route, index| {
             let leaf = slot.typed_leaf(*kind);
@@ -140,11 +118,14 @@ fn scatter_slot(from: &Slot, routes: &[Route], to: Destinations<Slot>) {
 fn scatter_members(from: &Object, routes: &[Route], to: Destinations<Object>) {
     for field in &from.fields {
         // Where every destination is sure to get a value, finding out which do would be wasted.
-        let is_everywhere = to.len() == 1 || field.slot.variants().any(|rows| rows.len() == routes.len());
+        let is_everywhere = field.slot.variants().any(|rows| rows.len() == routes.len());
         let mut is_used = vec![is_everywhere; to.len()];
         if !is_everywhere {
-            let used = field.slot.variants().chain([&field.slot.nulls]);
-            used.flat_map(Rows::iter).for_each(|position| is_used[routes[position].to as usize] = true);
+            field
+                .slot
+                .variants()
+                .flat_map(Rows::iter)
+                .for_each(|position| is_used[routes[position].to as usize] = true);
         }
         let mut slots = Vec::with_capacity(to.len());
         for (object, is_used) in to.iter_mut().zip(is_used) {
@@ -153,32 +134,22 @@ fn scatter_members(from: &Object, routes: &[Route], to: Destinations<Object>) {
         scatter_slot(&field.slot, routes, &mut slots);
     }
     if let Some(entries) = &from.entries {
-        let mut added = vec![0; to.len()];
-        routes.iter().for_each(|route| added[route.to as usize] += 1);
-        let mut items = Vec::with_capacity(to.len());
-        for (object, added) in to.iter_mut().zip(added) {
-            items.push(object.as_mut().map(|object| object.entries_of(object.rows.len() - added)));
-        }
+        let mut items: Vec<_> =
+            to.iter_mut().map(|object| Some(&mut **object.as_mut()?.entries.get_or_insert_default())).collect();
         scatter_items(entries, routes, &mut items);
-    }
-    for object in to.iter_mut().flatten().filter(|object| object.entries.is_some()) {
-        object.entries_of(object.rows.len());
-        object.is_map |= from.is_map;
     }
 }
 
 fn scatter_items(from: &Items, owners: &[Route], to: Destinations<Items>) {
     let mut routes = Vec::with_capacity(from.len() as usize);
-    for (index, owner) in owners.iter().enumerate() {
-        let (range, items) = (from.range(index), &mut to[owner.to as usize]);
-        let start = items.as_ref().map_or(0, |items| items.len());
+    route_each(&Rows::all(owners.len()), owners, to, |items, owner, index| {
+        let (range, start) = (from.range(index), items.len());
         routes.extend((start..).take(range.len()).map(|at| Route { to: owner.to, at }));
-        let Some(items) = items else { continue };
         items.ends.push(start + range.len() as u32);
         if from.keys.len() > 0 {
             range.for_each(|index| items.keys.push_from(&from.keys, index));
         }
-    }
+    });
     let mut slots: Vec<_> = to.iter_mut().map(|items| Some(&mut items.as_mut()?.values)).collect();
     scatter_slot(&from.values, &routes, &mut slots);
 }

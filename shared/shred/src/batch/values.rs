@@ -1,8 +1,13 @@
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 pub trait Values: Default + Clone {
     fn truncate(&mut self, len: usize);
     fn push_from(&mut self, other: &Self, index: usize);
+    fn extend_from(&mut self, other: &Self);
+    /// Keeps those in the rising runs of indexes.
+    fn retain_runs(&mut self, runs: &[Range<u32>]);
     /// Makes room for `factor` times what there is.
     fn reserve_times(&mut self, factor: usize);
 }
@@ -15,6 +20,19 @@ impl<T: Copy> Values for Vec<T> {
     #[inline]
     fn push_from(&mut self, other: &Self, index: usize) {
         self.push(other[index]);
+    }
+
+    fn extend_from(&mut self, other: &Self) {
+        self.extend_from_slice(other);
+    }
+
+    fn retain_runs(&mut self, runs: &[Range<u32>]) {
+        let mut len = 0;
+        for run in runs {
+            self.copy_within(run.start as usize..run.end as usize, len);
+            len += run.len();
+        }
+        self.truncate(len);
     }
 
     fn reserve_times(&mut self, factor: usize) {
@@ -107,6 +125,24 @@ impl Values for Strings {
     fn push_from(&mut self, other: &Self, index: usize) {
         self.plain.extend_from_slice(&other.plain[other.start(index)..other.ends[index] as usize]);
         self.ends.push(self.plain.len() as u32);
+    }
+
+    fn extend_from(&mut self, other: &Self) {
+        let before = self.plain.len() as u32;
+        self.plain.extend_from_slice(&other.plain);
+        self.ends.extend(other.ends.iter().map(|end| end + before));
+    }
+
+    fn retain_runs(&mut self, runs: &[Range<u32>]) {
+        let bytes: Vec<_> =
+            runs.iter().map(|run| self.start(run.start as usize) as u32..self.ends[run.end as usize - 1]).collect();
+        let mut len = 0;
+        for (run, bytes) in runs.iter().zip(&bytes) {
+            self.ends[run.start as usize..run.end as usize].iter_mut().for_each(|end| *end -= bytes.start - len);
+            len += bytes.end - bytes.start;
+        }
+        self.plain.retain_runs(&bytes);
+        self.ends.retain_runs(runs);
     }
 
     fn reserve_times(&mut self, factor: usize) {

@@ -167,8 +167,17 @@ impl Shape {
         Some(Batch { rows: batch.rows, root: prune::select(&batch.root, &paths, &mut resolver.discarded) })
     }
 
-    /// Drops, resolves and renames.
-    pub(crate) fn apply(&self, root: &mut Slot, resolver: &mut Resolver) -> Result<()> {
+    pub(crate) fn json_paths(&self) -> impl Iterator<Item = &Path> {
+        self.resolve.iter().filter(|(_, action)| *action == Action::Json).map(|(path, _)| path)
+    }
+
+    /// Drops, resolves and renames. The text that was kept for other `targets` must make no difference to this one.
+    pub(crate) fn apply(&self, root: &mut Slot, resolver: &mut Resolver, targets: &[&Self]) -> Result<()> {
+        for path in targets.iter().flat_map(|other| other.json_paths()) {
+            if self.json_paths().all(|own| own != path) {
+                walk::slots(root, &path.0, &mut |_| {}, &mut |slot| slot.text = None);
+            }
+        }
         self.drop.iter().for_each(|path| prune::drop(root, path, &mut resolver.discarded));
         self.resolve.iter().try_for_each(|(path, action)| resolver.at(root, path, action))?;
         let mut parents: Vec<&[Step]> = Vec::new();

@@ -73,6 +73,7 @@ impl Resolver {
     }
 
     pub fn apply(&mut self, slot: &mut Slot, action: &Action) -> Result<()> {
+        let nulls = std::mem::take(&mut slot.nulls);
         match action {
             Action::Cast(kind, format) => self.cast(slot, *kind, format)?,
             Action::Project(wanted) => self.project(slot, *wanted)?,
@@ -96,6 +97,7 @@ impl Resolver {
             // With no key to add a type to, each type has a column already.
             Action::MakeCols => {}
         }
+        slot.nulls = nulls;
         Ok(())
     }
 

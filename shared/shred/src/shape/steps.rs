@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use lakereflex_core::Result;
 use lakereflex_core::config::ConvertJob;
-use lakereflex_schema::{Action, KeepText, Maps, Step};
+use lakereflex_schema::{KeepText, Maps, Step};
 
 use super::walk::{self, Named};
 use super::{Dimension, Shape, field};
@@ -99,12 +99,11 @@ impl Steps {
 
     /// Has the parser keep the text at the paths that some target wants as JSON. Gives the keys on those paths.
     pub(crate) fn mark_texts<'a>(&self, shapes: &[&'a Shape], maps: &mut Arc<Maps>) -> Vec<&'a str> {
-        let as_json = |shape: &'a Shape| shape.resolve.iter().filter(|(_, action)| *action == Action::Json);
         let mut keys = Vec::new();
-        for (path, _) in shapes.iter().flat_map(|shape| as_json(shape)) {
+        for path in shapes.iter().flat_map(|shape| shape.json_paths()) {
             let needs_parts = |named: &Named| path.may_hold(&named.path) && (named.is_read || named.path != *path);
             let is_only_use = !self.named().chain(shapes.iter().flat_map(|shape| &shape.named)).any(needs_parts)
-                && shapes.iter().all(|shape| as_json(shape).any(|(own, _)| own == path));
+                && shapes.iter().all(|shape| shape.json_paths().any(|own| own == path));
             mark(Arc::make_mut(maps), &path.0, if is_only_use { KeepText::Only } else { KeepText::Also });
             keys.extend(path.keys().filter_map(Step::key));
         }

@@ -61,7 +61,10 @@ struct Share<'a> {
 impl Share<'_> {
     fn retain(&mut self, is_kept: &[bool]) {
         if is_kept.contains(&false) {
-            self.batch = Cow::Owned(self.batch.filtered(is_kept));
+            match &mut self.batch {
+                Cow::Owned(batch) => batch.retain(is_kept),
+                Cow::Borrowed(batch) => self.batch = Cow::Owned(batch.filtered(is_kept)),
+            }
             self.rows = self.rows.iter().zip(is_kept).filter_map(|(row, is_kept)| is_kept.then_some(*row)).collect();
         }
     }
@@ -102,7 +105,7 @@ impl Lane {
         let mut share = Share { rows: (0..batch.rows as usize).collect(), batch };
         share.retain(&is_kept);
         let root = &mut share.batch.to_mut().root;
-        shape.apply(root, &mut resolver)?;
+        shape.apply(root, &mut resolver, records.shapes)?;
         self.choices.iter().try_for_each(|(path, action)| resolver.at(root, path, action))?;
         if let Some(fixed) = self.fixed.as_ref().filter(|_| shape.matches_catalog) {
             resolver.conform(root, &fixed.columns)?;

@@ -23,7 +23,7 @@ use crate::input::{Chunk, Chunks, Place, Places};
 use crate::json::{self, Framing, PADDING, Parsed, Text, largest_array, widen_maps};
 use crate::rejects::{Cause, Rejects};
 use crate::shape::Verdicts;
-use crate::{SetAside, Spool};
+use crate::{SetAside, Shape, Spool};
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -43,6 +43,7 @@ fn even_chunk_size(expected: usize, &Settings { threads, chunk_size, .. }: &Sett
 pub struct Records<'a> {
     pub source: &'a str,
     pub spool: &'a Spool,
+    pub shapes: &'a [&'a Shape],
     pub chunk_size: usize,
     pub text_size: usize,
     pub is_kept: &'a [bool],
@@ -98,6 +99,7 @@ pub struct Run<'a> {
     /// The parser's own, which it widens when it runs out of paths. Each lane then regroups to its table's.
     maps: Mutex<Arc<Maps>>,
     pinned: Vec<&'a str>,
+    shapes: Vec<&'a Shape>,
     chunks: Mutex<Chunks<'a>>,
     turn: Mutex<Turn>,
     turn_passed: Condvar,
@@ -124,6 +126,7 @@ impl<'a> Run<'a> {
             chunk_size,
             expected,
             pinned: settings.steps.mark_texts(&shapes, &mut maps),
+            shapes,
             maps: Mutex::new(maps),
             chunks: Mutex::new(Chunks::new(input, chunk_size, places.map(|_| Framing::Values))),
             turn: Mutex::default(),
@@ -246,6 +249,7 @@ impl<'a> Run<'a> {
         let mut records = Records {
             source: &settings.source,
             spool: self.spool,
+            shapes: &self.shapes,
             chunk_size: self.chunk_size,
             text_size: consumed,
             is_kept: &verdicts.is_kept,

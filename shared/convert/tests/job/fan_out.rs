@@ -1,0 +1,173 @@
+//! Several targets from one read.
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use lakereflex_core::catalog::TableName;
+use lakereflex_testing::Faulty;
+use serde_json::{Value, json};
+
+use crate::lake::{Lake, normal, notice, sorted};
+use crate::random::{self, seeds};
+
+fn with_targets(job: &str, targets: &[(&str, &str)]) -> Lake {
+    let target =
+        |(name, settings): &(&str, &str)| format!("[[convert.target]]\nlocation = 's3://lake/{name}/'\n{settings}\n");
+    Lake::with_config(&format!(
+        "[[convert]]\nsource = 's3://raw/'\n{job}\n{}",
+        targets.iter().map(target).collect::<String>()
+    ))
+}
+
+fn random_settings(rng: &mut Rng) -> String {
+    let options: [&[&str]; 10] = [
+        &["where = 'a IS NOT NULL'", "where = \"b > 2 OR p = 'x' OR a.b IS NULL\"", "where = 'ids IS NULL'"],
+        &["select = ['a', 'p', 'ids', 'b.a']", "select = ['*.a', 'p']"],
+        &["drop = ['b', 'a.a']", "drop = ['ids.*.a', 'items']"],
+        &[
+            "resolve = { a = 'json' }",
+            "resolve = { a = 'string', 'b[*]' = 'double', ids = 'map' }",
+            "resolve = { a = 'make_struct', b = 'make_cols', value = 'decimal(5,1)' }",
+            "resolve = { 'a.b' = 'json', b = 'project:array' }",
+        ],
+        &["rename = { value = 'x/y', '\"é\"' = '0' }", "rename = { ids = 'z', 'a.b' = 'y' }"],
+        &["choices = 'cast:string'", "choices = 'make_struct'", "choices = 'project:double'"],
+        &["drift = 'rescue'", "drift = 'reject'"],
+        &["partition_by = ['p']", "compression = 'zstd'"],
+        &["relationalize = true", "source_columns = true"],
+        &["weight = 2", "misfits = 'discard'"],
+    ];
+    let chosen = options.iter().filter_map(|one_of| (rng.u8(..3) == 0).then(|| one_of[rng.usize(..one_of.len())]));
+    chosen.collect::<Vec<_>>().join("\n")
+}
+
+/// Key order is free, also in an object that was cast to a string.
+fn with_keys_in_order(value: Value) -> Value {
+    match value {
+        Value::String(text) if let Ok(parsed) = serde_json::from_str::<Value>(&text) => json!(parsed.to_string()),
+        Value::Array(elements) => elements.into_iter().map(with_keys_in_order).collect(),
+        Value::Object(members) => members.into_iter().map(|(key, value)| (key, with_keys_in_order(value))).collect(),
+        other => other,
+    }
+}
+
+/// Columns, rows and rejects of a target's tables.
+async fn contents(lake: &Lake, name: &str) -> Vec<Value> {
+    let mut folders: Vec<_> = lake.children(name).await.into_iter().map(|(_, folder)| folder).collect();
+    folders.push(format!("{name}/"));
+    let mut contents = Vec::new();
+    for folder in folders {
+        let name = TableName { database: "lake".into(), table: folder.trim_end_matches('/').into() };
+        let columns = lake.services.glue.table(&name).await.unwrap().unwrap().value.storage.columns;
+        let rows = lake.records_of(&folder).await.into_iter().map(with_keys_in_order).collect();
+        contents.extend([json!(columns), json!(sorted(rows)), json!(lake.rejects_of(&folder).await)]);
+    }
+    contents
+}
+
+#[tokio::test]
+async fn each_target_equals_that_target_alone() {
+    for seed in seeds(40) {
+        let rng = &mut Rng::with_seed(seed);
+        let settings = [(); 3].map(|()| random_settings(rng));
+        let targets = [("t", &*settings[0]), ("u", &*settings[1]), ("v", &*settings[2])];
+        let job = ["", "validate = ['p IS DISTINCT FROM 7']", "parse_json = ['a', 'b.*']"][rng.usize(..3)];
+        let (texts, chunk_size) =
+            ([(); 2].map(|()| random::records(rng).1 + "{\"broken\"\n"), [600, 1 << 20][rng.usize(..2)]);
+        let convert = async |targets: &[(&str, &str)]| {
+            let mut lake = with_targets(job, targets);
+            lake.options.chunk_size = chunk_size;
+            for (key, text) in ["a", "b"].iter().zip(&texts) {
+                for table in lake.add(key, text).await.tables {
+                    let counted = table.counts.records + table.counts.filtered + table.counts.rejected;
+                    assert_eq!(counted as usize, text.lines().count(), "seed {seed}");
+                }
+            }
+            lake
+        };
+        let together = convert(&targets).await;
+        for target in targets {
+            let alone = contents(&convert(&[target]).await, target.0).await;
+            for (together, alone) in contents(&together, target.0).await.iter().zip(&alone) {
+                assert_eq!(together, alone, "seed {seed}: {target:?} among {targets:?}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn ids_as_keys_become_a_map_in_each_target_that_has_them() {
+    let lake = with_targets(
+        "",
+        &[("t", "select = ['n']"), ("u", "rename = { stock = 'held' }\nwhere = 'stock.id000007 IS NULL'")],
+    );
+    let record = |key: &str, n: u32| json!({"n": n, key: {format!("id{n:06}"): {"count": n}}});
+    lake.add("a", (0..9_000).map(|n| format!("{}\n", record("stock", n))).collect::<String>()).await;
+    assert_eq!(lake.columns().await, ["n bigint"]);
+    let expected = (0..9_000).filter(|n| *n != 7).map(|n| normal(record("held", n))).collect();
+    assert_eq!(sorted(lake.records_of("u/").await), sorted(expected));
+    assert_eq!(contents(&lake, "u").await[0][1]["type"], "map<string,struct<count:bigint>>");
+}
+
+/// Gives the store through which the lake now goes.
+fn watch(lake: &mut Lake, upload_time: fn(&str) -> Option<Duration>) -> Arc<Faulty> {
+    let store = Arc::new(Faulty { upload_time, has_delays: false, ..Faulty::new(&lake.services.store, 0) });
+    lake.services.store = store.clone();
+    store
+}
+
+/// One file for each record in each target.
+async fn busy_lake(first: &str, second: &str) -> Lake {
+    let settings = [first, second].map(|weight| format!("partition_by = ['n']\n{weight}"));
+    let lake = with_targets("", &[("t", &settings[0]), ("u", &settings[1])]);
+    lake.put("a", (0..1_200).map(|n| format!("{{\"n\":{n},\"text\":\"x\"}}\n")).collect::<String>()).await;
+    lake
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_busy_targets_share_the_work_by_weight() {
+    for (heavy, weights) in [("t/", ("weight = 3", "")), ("u/", ("", "weight = 3"))] {
+        let mut lake = busy_lake(weights.0, weights.1).await;
+        let store = watch(&mut lake, |_| Some(Duration::from_secs(1)));
+        let start = tokio::time::Instant::now();
+        lake.run().await;
+        let is_heavy: Vec<_> = store.uploaded.lock().unwrap().iter().map(|key| key.starts_with(heavy)).collect();
+        // In the first second, the target that came first has all 64 uploads, and the other 32 on top.
+        let while_both_are_busy = &is_heavy[96..=is_heavy.iter().rposition(|is_heavy| *is_heavy).unwrap()];
+        let count = |wanted| while_both_are_busy.iter().filter(|is_heavy| **is_heavy == wanted).count() as f64;
+        let ratio = count(true) / count(false);
+        assert!((2.7..=3.3).contains(&ratio), "{ratio}");
+        // Each second has some of both, and no slot stays idle afterwards.
+        assert!(while_both_are_busy.windows(128).all(|stretch| stretch.contains(&true) && stretch.contains(&false)));
+        assert!(start.elapsed().as_secs() <= 2_400 / 64 + 2, "{:?}", start.elapsed());
+        assert_eq!(store.opened.lock().unwrap().iter().filter(|key| *key == "a").count(), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_target_does_not_hold_up_another() {
+    let mut lake = busy_lake("", "").await;
+    let store = watch(&mut lake, |key| Some(Duration::from_millis(if key.starts_with("t/") { 20_000 } else { 100 })));
+    lake.run().await;
+    assert!(store.uploaded.lock().unwrap()[..1_200].iter().all(|key| key.starts_with("u/")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failing_target_leaves_the_others_and_is_alone_redone() {
+    let mut lake = with_targets("", &[("t", ""), ("u", "relationalize = true"), ("v", "")]);
+    let healthy = lake.services.store.clone();
+    lake.put("a", r#"{"n":1,"l":[2]}"#).await;
+    watch(&mut lake, |key| (!key.starts_with("u_l/")).then_some(Duration::ZERO));
+    let (report, results) = lake.converter().on_notices(&lake.config.convert, &[notice("a")]).await;
+    assert!(results[0].as_ref().unwrap_err().to_string().contains("for lake.u"));
+    assert_eq!(report.tables.iter().map(|table| table.counts.records).collect::<Vec<_>>(), [1, 0, 1]);
+
+    lake.services.store = healthy;
+    let store = watch(&mut lake, |_| Some(Duration::ZERO));
+    let (report, results) = lake.converter().on_notices(&lake.config.convert, &[notice("a")]).await;
+    assert!(results[0].is_ok() && report.counts.unchanged == 2);
+    assert!(store.uploaded.lock().unwrap().iter().all(|key| key.starts_with('u')));
+    for folder in ["t/", "u/", "u_l/", "v/"] {
+        assert_eq!(lake.records_of(folder).await.len(), 1, "{folder}");
+    }
+}
