@@ -1,5 +1,4 @@
 //! Reads a round's sources, and agrees for each table a ledger that has columns for them all.
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -39,8 +38,6 @@ pub async fn stage_and_agree<'a>(
     members: &mut [(&mut Member<'_>, Vec<&'a Input<'a>>)],
 ) -> Vec<Agreed<'a>> {
     let mut results: Vec<Agreed> = members.iter().map(|(member, _)| Err(keeps_changing(&member.table))).collect();
-    // Encoding while reading would serve all alike, so with different weights it waits for its share.
-    let seals = members.iter().map(|(member, _)| member.table.target.weight).collect::<BTreeSet<_>>().len() == 1;
     let drafts = join_all(members.iter_mut().map(|(member, inputs)| Draft::new(&mut member.table, inputs))).await;
     let mut open = Vec::new();
     for (((member, inputs), agreed), draft) in members.iter_mut().zip(&mut results).zip(drafts) {
@@ -57,7 +54,7 @@ pub async fn stage_and_agree<'a>(
             stager = Stager::new(converter, sources);
         }
         let mut lanes = Vec::new();
-        open.retain_mut(|open| match open.draft.lane(&open.member.table, seals) {
+        open.retain_mut(|open| match open.draft.lane(&open.member.table) {
             Ok(lane) => {
                 lanes.push(Arc::new(lane));
                 true

@@ -55,7 +55,7 @@ impl Draft {
         self.read_as_text.clone().into_iter().chain(cell_kinds::of_columns(self.columns())).collect()
     }
 
-    pub fn lane(&self, table: &Table, seals: bool) -> Result<Lane> {
+    pub fn lane(&self, table: &Table) -> Result<Lane> {
         let compression = table.target.compression;
         let fixed = |columns: &Vec<Column>| {
             let children = self.ledger.children.iter().map(|child| child.path.clone()).collect();
@@ -68,7 +68,7 @@ impl Draft {
             cell_kinds: self.cell_kinds(),
             row_keys: self.ledger.row_keys(),
             fixed: self.fixed_columns.as_ref().map(fixed).transpose()?,
-            keep: if seals { Keep::Sealed(compression) } else { Keep::Values },
+            keep: Keep::Sealed(compression),
         })
     }
 

@@ -21,11 +21,17 @@ pub fn group(batch: &Batch, keys: &[RowKey]) -> Groups {
     for key in keys {
         let (distinct, of_rows) = values_of(batch, key);
         let (mut numbers, mut values) = (HashMap::new(), Vec::new());
+        // The group that each value last led from and to, which for the first key is the only one.
+        let mut last = vec![(u32::MAX, 0); distinct.len()];
         for (group, value) in groups.of_rows.iter_mut().zip(of_rows) {
-            *group = *numbers.entry((*group, value)).or_insert_with(|| {
-                values.push([&groups.values[*group as usize][..], &[distinct[value as usize].clone()]].concat());
-                values.len() as u32 - 1
-            });
+            let (from, to) = &mut last[value as usize];
+            if std::mem::replace(from, *group) != *group {
+                *to = *numbers.entry((*group, value)).or_insert_with(|| {
+                    values.push([&groups.values[*group as usize][..], &[distinct[value as usize].clone()]].concat());
+                    values.len() as u32 - 1
+                });
+            }
+            *group = *to;
         }
         groups.values = values;
     }

@@ -37,7 +37,7 @@ fn random_settings(rng: &mut Rng) -> String {
         &["relationalize = true", "source_columns = true"],
         &["weight = 2", "misfits = 'discard'"],
     ];
-    let chosen = options.iter().filter_map(|one_of| (rng.u8(..3) == 0).then(|| one_of[rng.usize(..one_of.len())]));
+    let chosen = options.iter().filter_map(|one_of| one_of.get(rng.usize(..one_of.len() * 3)).copied());
     chosen.collect::<Vec<_>>().join("\n")
 }
 

@@ -24,7 +24,9 @@ fn gather_leaf<V: Values>(from: &Leaf<V>, picks: &[Pick], to: &mut Leaf<V>) {
 
 fn gather_boxed<V: Values>(from: &Option<Box<Leaf<V>>>, picks: &[Pick], to: &mut Option<Box<Leaf<V>>>) {
     if let Some(from) = from {
-        gather_leaf(from, picks, to.get_or_insert_default());
+        let sized =
+            || Leaf { values: V::sized_like(&from.values, picks.len().min(from.rows.len())), ..Leaf::default() };
+        gather_leaf(from, picks, to.get_or_insert_with(|| Box::new(sized())));
         to.take_if(|leaf| leaf.rows.is_empty());
     }
 }

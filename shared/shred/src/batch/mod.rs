@@ -73,6 +73,7 @@ pub struct List {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Items {
     /// For each list or object, the position after its last item.
+    #[serde(with = "values::as_bytes")]
     pub ends: Vec<u32>,
     /// Empty for lists.
     pub keys: Strings,

@@ -6,6 +6,7 @@ use super::Values;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Rows {
     dense: u32,
+    #[serde(with = "super::values::as_bytes")]
     rest: Vec<u32>,
 }
 

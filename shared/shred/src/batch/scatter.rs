@@ -28,9 +28,10 @@ impl Batch {
         }
         let span = count.div_ceil(FAN_OUT);
         let mut parts: Vec<Self> = (0..count.div_ceil(span)).map(|_| Self::default()).collect();
-        self.scatter(groups.iter().map(|group| group / span), &mut parts);
+        let part_of: Vec<_> = (0..count).map(|group| group / span).collect();
+        self.scatter(groups.iter().map(|group| part_of[*group as usize]), &mut parts);
         let mut inner_groups = vec![Vec::new(); parts.len()];
-        groups.iter().for_each(|group| inner_groups[(group / span) as usize].push(group % span));
+        groups.iter().filter(|_| span > 1).for_each(|group| inner_groups[(group / span) as usize].push(group % span));
         for ((first, mut part), groups) in (0..).step_by(span as usize).zip(parts).zip(inner_groups) {
             part.split(&groups, span, &mut |group, batch| emit(first + group, batch))?;
         }
@@ -67,11 +68,21 @@ fn scatter_leaf<V: Values>(
     pick: impl Fn(&mut Slot) -> &mut Option<Box<Leaf<V>>>,
 ) {
     let Some(from) = from else { return };
-    route_each(&from.rows, routes, to, |slot, route, index| {
-        let leaf = pick(slot).get_or_insert_default();
-        leaf.rows.push(route.at);
+    let mut counts = vec![0; to.len()];
+    from.rows.iter().for_each(|position| counts[routes[position].to as usize] += 1);
+    let sized = |count| Leaf { values: V::sized_like(&from.values, count), ..Leaf::default() };
+    let mut leaves: Vec<_> = counts.into_iter().map(sized).collect();
+    from.rows.iter().enumerate().for_each(|(index, position)| {
+        let Route { to, at } = routes[position];
+        let leaf = &mut leaves[to as usize];
+        leaf.rows.push(at);
         leaf.values.push_from(&from.values, index);
     });
+    for (slot, Leaf { rows, values, .. }) in to.iter_mut().zip(leaves) {
+        if let Some(slot) = slot {
+            *pick(slot) = Leaf::boxed(rows, values);
+        }
+    }
 }
 
 /// Gives the routes of the containers themselves.

@@ -6,6 +6,8 @@ pub trait Values: Default + Clone {
     fn truncate(&mut self, len: usize);
     fn push_from(&mut self, other: &Self, index: usize);
     fn extend_from(&mut self, other: &Self);
+    /// With room for about `count` of the values of `other`.
+    fn sized_like(other: &Self, count: usize) -> Self;
     /// Keeps those in the rising runs of indexes.
     fn retain_runs(&mut self, runs: &[Range<u32>]);
     /// Makes room for `factor` times what there is.
@@ -20,6 +22,10 @@ impl<T: Copy> Values for Vec<T> {
     #[inline]
     fn push_from(&mut self, other: &Self, index: usize) {
         self.push(other[index]);
+    }
+
+    fn sized_like(_: &Self, count: usize) -> Self {
+        Self::with_capacity(count)
     }
 
     fn extend_from(&mut self, other: &Self) {
@@ -45,6 +51,7 @@ impl<T: Copy> Values for Vec<T> {
 pub struct Strings {
     #[serde(with = "serde_bytes")]
     plain: Vec<u8>,
+    #[serde(with = "as_bytes")]
     ends: Vec<u32>,
 }
 
@@ -121,10 +128,24 @@ impl Values for Strings {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_from(&mut self, other: &Self, index: usize) {
-        self.plain.extend_from_slice(&other.plain[other.start(index)..other.ends[index] as usize]);
+        let (start, end) = (other.start(index), other.ends[index] as usize);
+        // A block of fixed size copies with no call, and most strings are short.
+        match other.plain[start..].first_chunk::<32>() {
+            Some(block) if end - start <= 32 && self.plain.capacity() - self.plain.len() >= 32 => {
+                self.plain.extend_from_slice(block);
+                self.plain.truncate(self.plain.len() - 32 + end - start);
+            }
+            _ => self.plain.extend_from_slice(&other.plain[start..end]),
+        }
         self.ends.push(self.plain.len() as u32);
+    }
+
+    fn sized_like(other: &Self, count: usize) -> Self {
+        let mut strings = Self::default();
+        strings.reserve(count, other.plain.len() / other.len().max(1));
+        strings
     }
 
     fn extend_from(&mut self, other: &Self) {
@@ -156,5 +177,18 @@ impl<T: AsRef<[u8]>> FromIterator<T> for Strings {
         let mut strings = Self::default();
         texts.into_iter().for_each(|text| strings.push(text.as_ref()));
         strings
+    }
+}
+
+/// Staged numbers are read back by the process that wrote them, so their memory is their format.
+pub(super) mod as_bytes {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(numbers: &[u32], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(bytemuck::cast_slice(numbers))
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(deserializer: D) -> Result<Vec<u32>, D::Error> {
+        <&[u8]>::deserialize(deserializer).map(bytemuck::pod_collect_to_vec)
     }
 }

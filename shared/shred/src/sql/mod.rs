@@ -5,7 +5,7 @@ mod parse;
 use lakereflex_schema::{Kind, Path, Step};
 use regex_lite::Regex;
 
-use crate::batch::{Batch, Cell, Rows, Slot};
+use crate::batch::{Batch, Cell, Slot};
 
 #[derive(Debug)]
 pub struct Condition {
@@ -69,33 +69,34 @@ impl Condition {
 
 /// Each record's value at `path`.
 pub fn column<'a>(batch: &'a Batch, path: &Path) -> Vec<Cell<'a>> {
-    let mut cells = vec![Cell::Null; batch.rows as usize];
-    fill(&batch.root, &path.0, &(0..batch.rows).map(Some).collect::<Vec<_>>(), &mut cells);
+    let mut cells = Vec::new();
+    cells.resize_with(batch.rows as usize, Cell::default);
+    fill(&batch.root, &path.0, None, &mut cells);
     cells
 }
 
-/// `rows` has the record of each of the slot's positions that the path reaches.
-fn fill<'a>(slot: &'a Slot, steps: &[Step], rows: &[Option<u32>], cells: &mut [Cell<'a>]) {
-    let of_owners = |owners: &Rows| owners.iter().map(|position| rows[position]).collect::<Vec<_>>();
+/// `rows` has the record of each of the slot's positions that the path reaches, unless those are the same.
+fn fill<'a>(slot: &'a Slot, steps: &[Step], rows: Option<&[Option<u32>]>, cells: &mut [Cell<'a>]) {
+    let row_of = |position: usize| rows.map_or(Some(position as u32), |rows| rows[position]);
     match (steps, &slot.list, &slot.object) {
         ([], ..) => slot.each_cell(|position, cell| {
-            if let Some(row) = rows[position] {
+            if let Some(row) = row_of(position) {
                 cells[row as usize] = cell;
             }
         }),
         ([Step::Element(place), rest @ ..], Some(list), _) => {
             let mut inner = vec![None; list.items.len() as usize];
-            for (owner, row) in of_owners(&list.rows).into_iter().enumerate() {
+            for (owner, row) in list.rows.iter().map(row_of).enumerate() {
                 list.items.range(owner).nth(*place).into_iter().for_each(|position| inner[position] = row);
             }
-            fill(&list.items.values, rest, &inner, cells);
+            fill(&list.items.values, rest, Some(&inner), cells);
         }
         ([step, rest @ ..], _, Some(object)) => {
             let mut fields: Vec<_> = object.fields.iter().filter(|field| step.matches(field.key.as_bytes())).collect();
             // The key as it was typed comes last, and so wins over the same in another case.
             fields.sort_by_key(|field| (step.key() == Some(&field.key), &field.key));
-            let inner = of_owners(&object.rows);
-            fields.iter().for_each(|field| fill(&field.slot, rest, &inner, cells));
+            let inner = (!object.rows.is_dense()).then(|| object.rows.iter().map(row_of).collect::<Vec<_>>());
+            fields.iter().for_each(|field| fill(&field.slot, rest, inner.as_deref().or(rows), cells));
         }
         _ => {}
     }

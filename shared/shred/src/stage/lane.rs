@@ -153,7 +153,7 @@ impl Lane {
         for (index, row) in rows.iter().enumerate().filter(|_| is_flat) {
             offsets[groups.of_rows.get(index).map_or(0, |group| *group as usize)].push(records.place(*row).offset);
         }
-        let source_id = digest(records.source.as_bytes());
+        let (source_id, mut serialized) = (digest(records.source.as_bytes()), Vec::new());
         batch.split(&groups.of_rows, groups.values.len() as u32, &mut |group, batch| {
             let share_of = |all: usize| records.text_size * batch.rows as usize / all;
             let text_size = share_of(records.is_kept.len());
@@ -172,7 +172,9 @@ impl Lane {
                     }
                     _ => None,
                 };
-                let kept = records.spool.keep(&postcard::to_vec(&batch).map_err(Error::other)?)?;
+                serialized.clear();
+                postcard::to_extend(&batch, &mut serialized).map_err(Error::other)?;
+                let kept = records.spool.keep(&serialized)?;
                 let piece = Piece { batch: kept, pages, text_size, rows: batch.rows };
                 table.partitions.insert(groups.values[group as usize].clone(), vec![piece]);
                 check_table_count(staged.tables.len())
