@@ -15,11 +15,10 @@ impl Pick {
 }
 
 fn gather_leaf<V: Values>(from: &Leaf<V>, picks: &[Pick], to: &mut Leaf<V>) {
-    let take = |pick: &Pick, index| {
+    for (pick, index) in from.rows.find_all(picks) {
         to.rows.push(pick.to);
         to.values.push_from(&from.values, index);
-    };
-    from.rows.find_each(picks, |pick| pick.from, take);
+    }
 }
 
 fn gather_boxed<V: Values>(from: &Option<Box<Leaf<V>>>, picks: &[Pick], to: &mut Option<Box<Leaf<V>>>) {
@@ -34,11 +33,10 @@ fn gather_boxed<V: Values>(from: &Option<Box<Leaf<V>>>, picks: &[Pick], to: &mut
 /// Gives the picks of the containers themselves.
 fn gather_rows(from: &Rows, picks: &[Pick], to: &mut Rows) -> Vec<Pick> {
     let mut inner = Vec::new();
-    let take = |pick: &Pick, index| {
+    for (pick, index) in from.find_all(picks) {
         inner.push(Pick { from: index as u32, to: to.len() as u32 });
         to.push(pick.to);
-    };
-    from.find_each(picks, |pick| pick.from, take);
+    }
     inner
 }
 

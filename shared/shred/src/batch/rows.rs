@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::Values;
+use super::{Pick, Values};
 
 /// Rising positions. The run from zero, which is all of them for a field that every record has, takes no memory.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -45,26 +45,24 @@ impl Rows {
         self.rest.binary_search(&position).ok().map(|index| self.dense as usize + index)
     }
 
-    /// Gives `found` each of the `wanted` that is here, with its index. It is quickest if they rise.
-    #[inline]
-    pub fn find_each<T>(&self, wanted: &[T], position: impl Fn(&T) -> u32, mut found: impl FnMut(&T, usize)) {
-        let (rest, mut at) = (&self.rest[..], 0);
-        for one in wanted {
-            let position = position(one);
-            if position < self.dense {
-                found(one, position as usize);
-                continue;
-            }
-            if at > 0 && rest[at - 1] >= position || rest.get(at + 8).is_some_and(|ahead| *ahead < position) {
-                at = rest.partition_point(|own| *own < position);
-            }
-            while rest.get(at).is_some_and(|own| *own < position) {
-                at += 1;
-            }
-            if rest.get(at) == Some(&position) {
-                found(one, self.dense as usize + at);
-            }
+    /// Each pick whose position is here, with its index. It is quickest if they rise.
+    #[inline(always)]
+    pub fn find_all<'a>(&'a self, picks: &'a [Pick]) -> impl Iterator<Item = (Pick, usize)> {
+        let (dense, mut at) = (self.dense, 0);
+        picks.iter().filter_map(move |&pick| match pick.from < dense {
+            true => Some((pick, pick.from as usize)),
+            false => self.seek(pick.from, &mut at).then_some((pick, dense as usize + at)),
+        })
+    }
+
+    /// Moves `at` to where the position would be in `rest`, and says whether it is there.
+    fn seek(&self, position: u32, at: &mut usize) -> bool {
+        let rest = &self.rest[..];
+        if *at > 0 && rest[*at - 1] >= position || rest.get(*at + 8).is_some_and(|ahead| *ahead < position) {
+            *at = rest.partition_point(|own| *own < position);
         }
+        *at += rest[*at..].iter().take_while(|own| **own < position).count();
+        rest.get(*at) == Some(&position)
     }
 
     /// Adds the positions of `other`, which count from `start`.

@@ -8,9 +8,10 @@ use lakereflex_core::{Error, Result};
 use lakereflex_schema::{Path, RESCUED_COLUMN, SOURCE_COLUMN, Step};
 
 use super::Verdicts;
+use crate::Piece;
 use crate::batch::{Batch, Cell, Object, Pick, Slot, Strings};
 use crate::rejects::Cause;
-use crate::{Piece, sql};
+use crate::sql::Column;
 
 pub struct Dimension {
     /// Each under the key that it gets in a record, with a position for each row.
@@ -23,13 +24,13 @@ pub struct Dimension {
 }
 
 /// Keys match by their text, so that `17`, `17.0` and `"17"` are one. A key with a null matches nothing.
-fn write_key(columns: &[Vec<Cell>], row: usize, key: &mut Vec<u8>) -> bool {
+fn write_key(columns: &[Column], row: usize, key: &mut Vec<u8>) -> bool {
     key.clear();
     columns.iter().all(|column| {
-        let is_scalar = match column[row] {
+        let is_scalar = column.with(row, |cell| match *cell {
             Cell::Double(whole) if whole.fract() == 0.0 && whole.abs() < 9e18 => Cell::Integer(whole as i64).write(key),
-            ref cell => cell.write(key),
-        };
+            _ => cell.write(key),
+        });
         // UTF-8 has no such byte.
         key.push(0xff);
         is_scalar
@@ -84,7 +85,7 @@ impl Dimension {
 
     fn index(&mut self, batch: &Batch, key_names: &[String]) -> Result<()> {
         let columns: Vec<_> =
-            key_names.iter().map(|name| sql::column(batch, &Path(vec![Step::Key(name.clone())]))).collect();
+            key_names.iter().map(|name| Column::at(batch, &Path(vec![Step::Key(name.clone())]))).collect();
         let mut key = Vec::new();
         for row in 0..batch.rows {
             let is_whole = write_key(&columns, row as usize, &mut key);
@@ -108,7 +109,7 @@ impl Dimension {
     }
 
     pub(super) fn join(&self, batch: &mut Batch, on: &[Path], verdicts: &mut Verdicts) {
-        let (columns, mut key): (Vec<_>, _) = (on.iter().map(|path| sql::column(batch, path)).collect(), Vec::new());
+        let (columns, mut key): (Vec<_>, _) = (on.iter().map(|path| Column::at(batch, path)).collect(), Vec::new());
         let found: Vec<_> =
             (0..batch.rows as usize).map(|row| write_key(&columns, row, &mut key).then(|| self.find(&key))?).collect();
         let cause = |reason| Cause { rule: format!("lookup {}", self.name), reason };

@@ -1,103 +1,125 @@
-use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use lakereflex_schema::{Kind, TimeFormat};
 
-use super::{Function, Node, Operator};
+use super::{Column, Function, Node, Operator};
 use crate::batch::Cell;
 use crate::typed::{self, to_boolean, to_double, to_integer};
 
-pub struct Row<'a> {
-    pub columns: &'a [Vec<Cell<'a>>],
-    pub row: usize,
+/// Evaluates one node at a time, for all records. No node fails, so none has to be skipped.
+pub struct Rows<'a> {
+    pub columns: &'a [Column<'a>],
+    pub count: usize,
 }
 
-impl<'a> Row<'a> {
+/// `decisive` on either side settles the whole: true for OR, and false for AND.
+fn either(left: Option<bool>, right: Option<bool>, decisive: bool) -> Option<bool> {
+    if left == Some(decisive) { left } else { right.filter(|right| *right == decisive || left.is_some()) }
+}
+
+impl<'a> Rows<'a> {
+    fn map<T>(&self, node: &'a Node, mut each: impl FnMut(&Cell) -> T) -> Vec<T> {
+        let column = self.values(node);
+        (0..self.count).map(|row| column.with(row, &mut each)).collect()
+    }
+
+    fn zip<T>(&self, [left, right]: &'a [Node; 2], each: impl Fn(&Cell, &Cell) -> T) -> Vec<T> {
+        match (self.values(left), self.values(right)) {
+            (Column::Integers(left), Column::Constant(&Cell::Integer(right))) => {
+                left.iter().map(|left| each(&Cell::Integer(*left), &Cell::Integer(right))).collect()
+            }
+            (left, right) => (0..self.count).map(|row| left.with(row, |left| each(left, &right.get(row)))).collect(),
+        }
+    }
+
     /// `None` is SQL's unknown.
-    pub fn truth(&self, node: &'a Node) -> Option<bool> {
-        // `decisive` on either side settles the whole.
-        let either = |[left, right]: &'a [Node; 2], decisive: bool| match self.truth(left) {
-            Some(known) if known == decisive => Some(decisive),
-            left => self.truth(right).filter(|right| *right == decisive || left.is_some()),
-        };
+    pub fn truths(&self, node: &'a Node) -> Vec<Option<bool>> {
         match node {
-            Node::And(both) => either(both, false),
-            Node::Or(both) => either(both, true),
-            Node::Not(inner) => self.truth(inner).map(|known| !known),
-            Node::IsNull(inner) => Some(matches!(*self.value(inner), Cell::Null)),
-            Node::IsSame(both) => Some(match (&*self.value(&both[0]), &*self.value(&both[1])) {
-                (Cell::Null, Cell::Null) => true,
-                (left, right) => compare(left, right) == Some(Ordering::Equal),
+            Node::And(both) | Node::Or(both) => {
+                let (sides, decisive) =
+                    (self.truths(&both[0]).into_iter().zip(self.truths(&both[1])), matches!(node, Node::Or(_)));
+                sides.map(|(left, right)| either(left, right, decisive)).collect()
+            }
+            Node::Not(inner) => self.truths(inner).into_iter().map(|truth| truth.map(|known| !known)).collect(),
+            Node::IsNull(inner) => self.map(inner, |cell| Some(matches!(cell, Cell::Null))),
+            Node::IsSame(both) => self.zip(both, |left, right| {
+                Some(
+                    matches!((left, right), (Cell::Null, Cell::Null))
+                        || compare(left, right).is_some_and(Ordering::is_eq),
+                )
             }),
             Node::Compare(truths, both) => {
-                compare(&self.value(&both[0]), &self.value(&both[1])).map(|order| truths[(order as i8 + 1) as usize])
+                self.zip(both, |left, right| compare(left, right).map(|order| truths[(order as i8 + 1) as usize]))
             }
             Node::In(wanted, list) => {
-                let (wanted, mut otherwise) = (self.value(wanted), Some(false));
-                for one in list {
-                    match compare(&wanted, &self.value(one)) {
-                        Some(Ordering::Equal) => return Some(true),
-                        order => otherwise = order.and(otherwise),
+                let (wanted, mut truths) = (self.values(wanted), vec![Some(false); self.count]);
+                for one in list.iter().map(|one| self.values(one)) {
+                    for (row, truth) in truths.iter_mut().enumerate().filter(|(_, truth)| **truth != Some(true)) {
+                        let order = wanted.with(row, |wanted| one.with(row, |one| compare(wanted, one)));
+                        *truth = either(*truth, order.map(Ordering::is_eq), true);
                     }
                 }
-                otherwise
+                truths
             }
-            Node::Matches(text, regex) => Some(regex.is_match(str::from_utf8(&self.value(text).text()?).ok()?)),
-            _ => to_boolean(&self.value(node)),
+            Node::Matches(text, regex) => {
+                self.map(text, |text| Some(regex.is_match(str::from_utf8(&text.text()?).ok()?)))
+            }
+            _ => self.map(node, to_boolean),
         }
     }
 
-    #[inline(always)]
-    fn value(&self, node: &'a Node) -> Cow<'a, Cell<'a>> {
-        match node {
-            Node::Literal(cell) => Cow::Borrowed(cell),
-            Node::Field(index) => Cow::Borrowed(&self.columns[*index][self.row]),
-            _ => Cow::Owned(self.compute(node).unwrap_or_default()),
-        }
-    }
-
-    #[inline(never)]
-    fn compute(&self, node: &'a Node) -> Option<Cell<'a>> {
-        match node {
+    fn values(&self, node: &'a Node) -> Column<'a> {
+        let cells: Vec<_> = match node {
+            Node::Literal(cell) => return Column::Constant(cell),
+            Node::Field(index) => return self.columns[*index].borrowed(),
             Node::Arithmetic(operator, both) => {
-                arithmetic(*operator, number(&self.value(&both[0]))?, number(&self.value(&both[1]))?)
+                let each = |left: &Cell, right: &Cell| arithmetic(*operator, number(left)?, number(right)?);
+                self.zip(both, |left, right| each(left, right).unwrap_or_default())
             }
-            Node::Cast(inner, kind) => Some(cast(self.value(inner).into_owned(), *kind)),
+            Node::Cast(inner, kind) => self.map(inner, |cell| cast(cell, *kind)),
             Node::Case(branches, otherwise) => {
-                let taken = branches.iter().find(|[condition, _]| self.truth(condition) == Some(true));
-                Some(self.value(taken.map_or(otherwise, |[_, result]| result)).into_owned())
+                let (otherwise, mut cells) = (self.values(otherwise), Vec::new());
+                cells.extend((0..self.count).map(|row| otherwise.get(row)));
+                for [condition, result] in branches.iter().rev() {
+                    let (truths, result) = (self.truths(condition), self.values(result));
+                    (0..self.count)
+                        .filter(|row| truths[*row] == Some(true))
+                        .for_each(|row| cells[row] = result.get(row));
+                }
+                cells
             }
-            Node::Call(function, arguments) => self.call(*function, arguments),
-            _ => self.truth(node).map(Cell::Boolean),
-        }
-    }
-
-    fn call(&self, function: Function, arguments: &'a [Node]) -> Option<Cell<'a>> {
-        let (first, second) = (self.value(arguments.first()?), || Some(self.value(arguments.get(1)?)));
-        let changed = |change: fn(&str) -> String| {
-            Some(Cell::Text(change(str::from_utf8(&first.text()?).ok()?).into_bytes().into()))
+            Node::Call(function, arguments) => {
+                let arguments: Vec<_> = arguments.iter().map(|argument| self.values(argument)).collect();
+                let each = |row| call(*function, arguments.iter().map(|argument| argument.get(row)));
+                (0..self.count).map(|row| each(row).unwrap_or_default()).collect()
+            }
+            _ => self.truths(node).into_iter().map(|truth| truth.map(Cell::Boolean).unwrap_or_default()).collect(),
         };
-        match function {
-            Function::Lower => changed(str::to_lowercase),
-            Function::Upper => changed(str::to_uppercase),
-            Function::Trim => changed(|text| text.trim().to_owned()),
-            Function::Length | Function::Cardinality if let Cell::Nested(length) = *first => {
-                Some(Cell::Integer(length? as i64))
-            }
-            Function::Length => Some(Cell::Integer(str::from_utf8(&first.text()?).ok()?.chars().count() as i64)),
-            Function::Cardinality => None,
-            Function::Abs => Some(match number(&first)? {
-                Number::Whole(whole) => whole.checked_abs().map_or(Cell::Double(-(whole as f64)), Cell::Integer),
-                Number::Fraction(fraction) => Cell::Double(fraction.abs()),
-            }),
-            Function::StartsWith => Some(Cell::Boolean(first.text()?.starts_with(&second()?.text()?))),
-            Function::Concat => Some(Cell::Text([first.text()?, second()?.text()?].concat().into())),
-            Function::NullIf => (compare(&first, &*second()?) != Some(Ordering::Equal)).then(|| first.into_owned()),
-            Function::Coalesce => {
-                let others = arguments[1..].iter().map(|argument| self.value(argument));
-                [first].into_iter().chain(others).find(|cell| !matches!(**cell, Cell::Null)).map(Cow::into_owned)
-            }
+        Column::Cells(cells.into())
+    }
+}
+
+fn call<'a>(function: Function, mut arguments: impl Iterator<Item = Cell<'a>>) -> Option<Cell<'a>> {
+    let first = arguments.next()?;
+    let changed =
+        |change: fn(&str) -> String| Some(Cell::Text(change(str::from_utf8(&first.text()?).ok()?).into_bytes().into()));
+    match function {
+        Function::Lower => changed(str::to_lowercase),
+        Function::Upper => changed(str::to_uppercase),
+        Function::Trim => changed(|text| text.trim().to_owned()),
+        Function::Length | Function::Cardinality if let Cell::Nested(length) = first => {
+            Some(Cell::Integer(length? as i64))
         }
+        Function::Length => Some(Cell::Integer(str::from_utf8(&first.text()?).ok()?.chars().count() as i64)),
+        Function::Cardinality => None,
+        Function::Abs => Some(match number(&first)? {
+            Number::Whole(whole) => whole.checked_abs().map_or(Cell::Double(-(whole as f64)), Cell::Integer),
+            Number::Fraction(fraction) => Cell::Double(fraction.abs()),
+        }),
+        Function::StartsWith => Some(Cell::Boolean(first.text()?.starts_with(&arguments.next()?.text()?))),
+        Function::Concat => Some(Cell::Text([first.text()?, arguments.next()?.text()?].concat().into())),
+        Function::NullIf => (compare(&first, &arguments.next()?) != Some(Ordering::Equal)).then_some(first),
+        Function::Coalesce => [first].into_iter().chain(arguments).find(|cell| !matches!(cell, Cell::Null)),
     }
 }
 
@@ -158,11 +180,17 @@ fn micros(cell: &Cell) -> Option<i64> {
 }
 
 /// Text is read as the type of the other side. NaN is above every number, as in DuckDB and Postgres.
-#[inline]
+#[inline(always)]
 fn compare(left: &Cell, right: &Cell) -> Option<Ordering> {
     match (left, right) {
         (Cell::Integer(left), Cell::Integer(right)) => Some(left.cmp(right)),
         (Cell::Text(left), Cell::Text(right)) => Some(left.cmp(right)),
+        _ => compare_others(left, right),
+    }
+}
+
+fn compare_others(left: &Cell, right: &Cell) -> Option<Ordering> {
+    match (left, right) {
         (Cell::Null, _) | (_, Cell::Null) => None,
         (Cell::Time(_), _) | (_, Cell::Time(_)) => Some(micros(left)?.cmp(&micros(right)?)),
         (Cell::Boolean(_), _) | (_, Cell::Boolean(_)) => Some(to_boolean(left)?.cmp(&to_boolean(right)?)),
@@ -177,22 +205,22 @@ fn compare(left: &Cell, right: &Cell) -> Option<Ordering> {
 }
 
 /// Null where the value is not one of that type.
-pub fn cast(cell: Cell, kind: Kind) -> Cell {
+pub fn cast(cell: &Cell, kind: Kind) -> Cell<'static> {
     const DAY: i64 = 86_400_000_000;
-    let rounded = || match &cell {
+    let rounded = || match cell {
         Cell::Boolean(value) => Some(i64::from(*value)),
         _ => typed::parse_decimal(&cell.text()?, 0)?.0.try_into().ok(),
     };
     let exact = |cell: &Cell| typed::cast(cell, kind, &TimeFormat::Usual).map(|(value, _)| value);
     let cast = match kind {
-        Kind::Boolean => to_boolean(&cell).map(Cell::Boolean),
+        Kind::Boolean => to_boolean(cell).map(Cell::Boolean),
         Kind::Bigint => rounded().map(Cell::Integer),
         Kind::Tinyint | Kind::Smallint | Kind::Int => rounded().map(Cell::Integer).filter(|cell| exact(cell).is_some()),
-        Kind::Double | Kind::Float => number(&cell).map(|number| Cell::Double(number.wide())),
-        Kind::Decimal(_, scale) => exact(&cell).map(|value| Cell::Double(value as f64 / 10f64.powi(scale.into()))),
+        Kind::Double | Kind::Float => number(cell).map(|number| Cell::Double(number.wide())),
+        Kind::Decimal(_, scale) => exact(cell).map(|value| Cell::Double(value as f64 / 10f64.powi(scale.into()))),
         Kind::String => cell.text().map(|text| Cell::Text(text.into_owned().into())),
-        Kind::Timestamp => micros(&cell).map(Cell::Time),
-        Kind::Date => micros(&cell).map(|micros| Cell::Time(micros.div_euclid(DAY) * DAY)),
+        Kind::Timestamp => micros(cell).map(Cell::Time),
+        Kind::Date => micros(cell).map(|micros| Cell::Time(micros.div_euclid(DAY) * DAY)),
         Kind::Struct => None,
     };
     cast.unwrap_or_default()

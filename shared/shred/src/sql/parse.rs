@@ -156,7 +156,7 @@ impl Builder {
             Expr::Nested(inner) | Expr::UnaryOp { op: UnaryOperator::Plus, expr: inner } => self.node(inner)?,
             Expr::Value(value) => Node::Literal(literal(&value.value).ok_or_else(|| unsupported(expr))?),
             Expr::TypedString(typed) => {
-                let cell = evaluate::cast(literal(&typed.value.value).unwrap_or_default(), kind(&typed.data_type)?);
+                let cell = evaluate::cast(&literal(&typed.value.value).unwrap_or_default(), kind(&typed.data_type)?);
                 let invalid =
                     || Error::config(format!("`{expr}` is not valid")).with_hint("write it as in DATE '2027-01-04'");
                 Node::Literal(Some(cell).filter(|cell| *cell != Cell::Null).ok_or_else(invalid)?)
