@@ -107,11 +107,19 @@ def rejects(cli, table="t"):
 
 def configure(cli, job="", target="", source="raw/"):
     """One job, whose first target is the folder `t`."""
-    cli.write("lakereflex.toml", f"[[convert]]\nsource = '{source}'\n{job}\n[[convert.target]]\nlocation = 't'\n{target}")
+    cli.write(
+        "lakereflex.toml", f"[[convert]]\nsource = '{source}'\n{job}\n[[convert.target]]\nlocation = 't'\n{target}"
+    )
 
 
 def lines(records):
     return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def add(cli, name, *records, status=0):
+    """Runs the config on one more source."""
+    cli.write(f"raw/{name}", lines(records))
+    return cli.report("run", status=status)
 
 
 def scalars(value, depth=30):

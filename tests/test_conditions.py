@@ -41,7 +41,15 @@ def expression(r, kind, depth):
     simple = {
         "number": ["i", "J", "x", "o.k", "l[2]", "len(l)", str(r.randint(-3, 3)), str(r.randint(-12, 12) / 4)],
         "text": ["s", "t", 'o."odd key"', quoted(r.choice(WORDS))],
-        "truth": ["b", "o IS NULL", "ts >= TIMESTAMP '2027-01-04 12:00:00'", "CAST(ts AS DATE) = DATE '2027-01-04'"],
+        "truth": [
+            "b",
+            "o IS NULL",
+            "1 = ANY (l)",
+            "i < ALL (l)",
+            "i * 0.1 + 0.2 = 0.3",
+            "ts >= TIMESTAMP '2027-01-04 12:00:00'",
+            "CAST(ts AS DATE) = DATE '2027-01-04'",
+        ],
     }
     forms = {
         "number": "(N + N)|(N - N)|(N * N)|(N / 4)|(i % 2)|(- N)|abs(N)|length(T)|coalesce(N, N)|nullif(N, N)"
@@ -122,7 +130,9 @@ def test_lookups_agree_with_duckdb(cli, db, seed, form):
     db.register("dim", write_dimension(cli, rows, form))
     miss, (number, text) = r.choice(["null", "reject"]), r.choice([("i", "s"), ("x", "t"), ("o.k", 'o."odd key"')])
     on = f"{{ '{number}' = 'i', '{text}' = 'word' }}"
-    configure(cli, f"lookup = [{{ location = 'dim.{form}', on = {on}, miss = '{miss}' }}]", "select = ['n', 'label', 'rate']")
+    configure(
+        cli, f"lookup = [{{ location = 'dim.{form}', on = {on}, miss = '{miss}' }}]", "select = ['n', 'label', 'rate']"
+    )
     report = cli.report("run", status=None)
 
     expected = db.execute(f"""

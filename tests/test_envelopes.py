@@ -92,6 +92,17 @@ def test_each_document_gives_its_records(cli, path, layout):
     assert cli.cat() == [{"n": 1}, {"n": 2, "rows": [3]}, {"n": 4}, 5, [6]]
 
 
+def test_elements_on_lines_of_their_own_are_no_documents(cli):
+    convert(cli, '{"data":[\n{"id":1,"data":{"x":1}},\n{"id":2,"data":[]}\n]}', "--record-path", "$.data[*]")
+    assert cli.cat() == [{"id": 1, "data": {"x": 1}}, {"id": 2, "data": []}]
+
+
+@pytest.mark.parametrize("text", ['[{"Item":ITEM},{"Item":ITEM}]', '{"Items":[ITEM,ITEM],"Count":2}', "ITEM ITEM"])
+def test_dynamodb_items_in_other_layouts(cli, text):
+    convert(cli, text.replace("ITEM", '{"a":{"N":"1"}}'), "--unwrap", "dynamodb")
+    assert cli.cat() == [{"a": 1}] * 2
+
+
 def test_a_path_that_no_document_has_fails(cli):
     cli.write("a.json", '{"rows":[{"n":1}]}')
     assert "nothing at $.row[*]" in cli("convert", "a.json", "--to", "t", "--record-path", "$.row[*]", status=1).stderr
@@ -121,13 +132,20 @@ def test_a_line_that_is_cut_anywhere_leaves_the_next(cli):
 
 def test_records_cross_the_window_at_any_byte(cli):
     r = random.Random(1)
-    documents = [{"k" * r.randrange(1, 9): 12345, "rows": [r.randrange(10**9), {"é": "\n" * r.randrange(9)}]} for _ in range(90_000)]
+    documents = [
+        {"k" * r.randrange(1, 9): 12345, "rows": [r.randrange(10**9), {"é": "\n" * r.randrange(9)}]}
+        for _ in range(90_000)
+    ]
     convert(cli, "".join(json.dumps(document) for document in documents), "--record-path", "$.rows[*]")
     assert cli.cat() == [row for document in documents for row in document["rows"]]
 
 
 def test_dynamodb_keeps_every_digit_and_sets_aside_what_is_no_item(cli):
-    change = {"Metadata": {"at": 1}, "Keys": {"k": {"N": "1" * 38}}, "NewImage": {"l": {"L": [{"NULL": True}, {"N": ".5"}]}}}
+    change = {
+        "Metadata": {"at": 1},
+        "Keys": {"k": {"N": "1" * 38}},
+        "NewImage": {"l": {"L": [{"NULL": True}, {"N": ".5"}]}},
+    }
     convert(cli, json.dumps(change) + '\n{"Item":{"k":"plain"}}\n{"itemCount":2}', "--unwrap", "dynamodb", status=3)
     assert cli.cat() == [{"Metadata": {"at": 1}, "Keys": {"k": int("1" * 38)}, "NewImage": {"l": [None, ".5"]}}]
     assert [line["reason"] for line in rejects(cli)] == ["expected a DynamoDB item or stream record"] * 2

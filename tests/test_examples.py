@@ -64,7 +64,9 @@ def test_privacy(example):
     ]
     assert columns(example, "countries") == {"id": "bigint", "user": "struct<country:string>"}
     for table in ("signups", "countries"):
-        assert [sorted(line) for line in rejects(example, f"lake/{table}")] == [["length", "offset", "reason", "source"]]
+        assert [sorted(line) for line in rejects(example, f"lake/{table}")] == [
+            ["length", "offset", "reason", "source"]
+        ]
 
 
 def test_drift(example):
@@ -86,7 +88,9 @@ def test_relationalize(example):
     posts, comments, tags = (example.rows(f"lake/posts{child}") for child in ("", "_comments", "_comments_tags"))
     assert [post["comments_count"] for post in posts] == [2, 0]
     assert [(row["_parent_id"], row["_index"]) for row in comments] == [(posts[0]["_row_id"], n) for n in (0, 1)]
-    assert [(row["_parent_id"], row["value"]) for row in tags] == [(comments[0]["_row_id"], t) for t in ("kind", "short")]
+    assert [(row["_parent_id"], row["value"]) for row in tags] == [
+        (comments[0]["_row_id"], t) for t in ("kind", "short")
+    ]
 
 
 def test_envelopes(example):
@@ -94,7 +98,10 @@ def test_envelopes(example):
     source = example.folder / "raw/places.geojson"
     for row in example.rows("lake/places"):
         assert row["_source_object"] == str(source)
-        assert json.JSONDecoder().raw_decode(source.read_text(), row["_source_offset"])[0]["properties"] == row["properties"]
+        assert (
+            json.JSONDecoder().raw_decode(source.read_text(), row["_source_offset"])[0]["properties"]
+            == row["properties"]
+        )
     assert [row["requestparameters"] for row in example.rows("lake/trail")] == ['{"key":"a.json"}', '{"key":[1]}']
     assert example.cat("lake/logs") == [
         {"logGroup": "/app", "id": "1", "message": {"level": "info"}},

@@ -158,7 +158,7 @@ def test_a_misleading_name_is_ignored(cli, name):
 
 def test_bytes_that_are_not_utf8_are_set_aside_whole(cli):
     done = cli("convert", cli.write("a", b'{"w":"ok"}\n{"w":"caf\xe9"}\n{"\xe9":1}'), "--to", "t", status=3)
-    assert "2 broken records, the first at byte 11: bytes that are not UTF-8" in done.stderr
+    assert "2 records set aside, the first at byte 11: bytes that are not UTF-8" in done.stderr
     assert [base64.b64decode(reject["base64"]) for reject in rejects(cli)] == [b'{"w":"caf\xe9"}', b'{"\xe9":1}']
     assert "not UTF-8" in rejects(cli)[0]["reason"] and cli.cat() == [{"w": "ok"}]
 

@@ -1,22 +1,11 @@
 """A target's settings, through the CLI, and tables that others defined."""
 
 import json
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from decimal import Decimal
 
-import deltalake
-import pyarrow
-import pyarrow.parquet
 import pytest
-from stack import Lambda
-from support import BINARIES, columns, configure, lines, rejects, s3_event
-
-DONE = {"batchItemFailures": []}
-
-
-def add(cli, name, *records, status=0):
-    cli.write(f"raw/{name}", lines(records))
-    return cli.report("run", status=status)
+from support import add, columns, configure, lines, rejects
 
 
 @pytest.mark.parametrize(
@@ -35,6 +24,12 @@ def add(cli, name, *records, status=0):
         ("", f"where = '{' OR '.join(['a = 1'] * 400)}'", 6, "use IN"),
         ("", f"where = '{'(' * 200}a{')' * 200}'", 6, "recursion limit"),
         ("", "drop = ['a[0]']", 6, "items[*].sku"),
+        ("", "where = 'tags[0] = 1'", 6, "from 1"),
+        ("", "validate = ['a']", 6, "under [[convert]]"),
+        ("", "[convert.lookup]\non = 'a'", 6, "in two"),
+        ("", "select = []", 4, "names no field"),
+        ("", "resolve = { id = 'int', ID = 'string' }", 6, "two actions"),
+        ("", "rename = { 'a.b' = 'a.c' }", 6, "only its new key"),
         ("", "drift = 'ignore'", 6, "`rescue`"),
         ("", "weight = 0", 6, "nonzero"),
         ("", "choices = 'widest'", 6, "cast:TYPE"),
@@ -62,10 +57,12 @@ def test_the_longest_condition_is_evaluated(cli):
 
 
 def test_a_field_that_no_record_has_is_named(cli):
-    configure(cli, "validate = ['user IS NULL OR id > 0']", "drop = ['emial']")
-    assert add(cli, "a", {"id": 1, "user": "u", "email": "e"})["unseen_fields"] == [
-        "line 6 of the config: drop `emial`: no record has `emial`"
+    configure(cli, "validate = ['user IS NULL OR id > 0 OR l.n > 0']", "drop = ['emial', 'user.id', 'home_phone']")
+    in_array, mistyped, in_string = add(cli, "a", {"id": 1, "user": "u", "l": [{"n": 1}], "Home Phone": 1})[
+        "unseen_fields"
     ]
+    assert mistyped == "line 6 of the config: drop `emial`: no record has `emial`"
+    assert "`l.n` outside an array" in in_array and "parse_json" in in_string
 
 
 @pytest.mark.parametrize("setting", ["drop = ['user.email', 'home_phone']", "select = ['n', 'user.id']"])
@@ -78,16 +75,84 @@ def test_a_dropped_field_shows_nowhere(cli, setting, more):
         '{"n":2,"n":2,"user":{"id":2,"id":2,"\\u0065mail":"SECRET"}}\n'
         '{"n":3,"user":[{"id":3,"EMAIL":["SECRET",1e999]}]}\n'
         '{"n":4,"user":"{\\"email\\":\\"SECRET\\"}"}\n'
+        '{"n":4,"user":"INFO {\\"\\\\u0065mail\\":\\"SECRET"}\n'
+        '{"n":4,"user.email":"SECRET"}\n'
         '{"n":0,"user":{"email":"SECRET"}}\n'
         '{"n":5,"user":{"email":"SECRET\n',
     )
     cli.write("raw/b.csv", "n,Home Phone\n6,SECRET\n7,SECRET\n8,SECRET,one too many\n9,SECRET\n")
     done = cli("run", "--json", status=3)
     report = json.loads(done.stdout)
-    assert (report["records"], report["rejected"]) == (7, 3) and report["discarded"] >= 2
+    assert (report["records"], report["rejected"]) == (9, 3) and report["discarded"] >= 2
     tables = [folder.name for folder in cli.folder.glob("t*")]
     state = [file.read_text() for table in tables for file in (cli.folder / table).rglob("*.json*")]
     assert "SECRET" not in str([[cli.rows(table) for table in tables], state, done.stdout, done.stderr])
+
+
+def test_drop_takes_the_names_of_columns(cli):
+    configure(cli, target="relationalize = true\ndrop = ['customer_home_phone', 'contact_info.email', 'm.*.e']")
+    cli.write(
+        "raw/a",
+        '{"customer":{"Home Phone":1,"id":2},"Contact Info":{"email":3},'
+        '"m":{"33333":{"v":4},"44444":{"e":5,"v":6},"33333":{"v":7}}}',
+    )
+    assert cli.report("run")["unseen_fields"] == []
+    assert list(columns(cli)) == ["_row_id", "customer_id", "m_keys"]
+    assert {row["_key"]: row["v"] for row in cli.rows("t_m")} == {"33333": 7, "44444": 6}
+
+
+def test_a_replay_takes_the_text_out_of_rejects_once_a_field_is_dropped(cli):
+    configure(cli, "validate = ['n > 0']")
+    add(cli, "a", {"n": 1}, {"n": 0, "ssn": "SECRET"}, status=3)
+    configure(cli, "validate = ['n > 0']", "drop = ['ssn']")
+    assert cli.report("run")["outdated"] == 1
+    cli("replay", status=3)
+    assert [line.get("text") for line in rejects(cli)] == [None] and cli.cat() == [{"n": 1}]
+
+
+def test_cells_are_judged_and_replayed_alike_whatever_their_column_holds(cli):
+    configure(cli, "validate = ['a > b']")
+    cli.write("raw/1.csv", "code,a,b\nx,10,9\ny,9,10\nz,NA2,NA1\n")
+    cli.write("raw/2.csv", "code,a,b\n1.50,1,2\n2.50,1,3\n")
+    cli("run", status=3)
+    assert [row["code"] for row in cli.rows()] == ["x", "z"]
+    configure(cli)
+    cli("replay")
+    assert sorted(row["code"] for row in cli.rows()) == ["1.50", "2.50", "x", "y", "z"]
+
+
+@pytest.mark.parametrize(
+    ("condition", "passing", "failing"),
+    [
+        ("CAST(a AS DECIMAL(9,2)) + 2.20 = 3.3", 1.1, 1.11),
+        ("round(a + 2.2, 2) = 3.3", 1.1, 1.11),
+        ("a = 18446744073709551615", 2**64 - 1, 2**64 - 2),
+        ("a >= '2027-01-01'", 1_800_000_000_000, 1_700_000_000_000),
+        ("strptime(a, '%d/%m/%Y') >= DATE '2027-01-01'", "04/01/2027", "05/01/2026"),
+        ("a IS NOT NULL AND 0 < ALL (a.qty)", [{"qty": 1}, {"qty": 2}], [{"qty": 1}, {}]),
+        ("0 < ANY (a.qty)", {"qty": 1}, {"qty": 0}),
+        ("'gift' = ANY (a)", [None, "gift"], []),
+        ("a > 5", "10", "ten"),
+    ],
+)
+def test_conditions_on_values_as_records_have_them(cli, condition, passing, failing):
+    configure(cli, target=f'where = "{condition}"\nselect = ["n"]')
+    add(cli, "a", {"n": 1, "a": passing}, {"n": 2, "a": failing}, {"n": 3})
+    assert cli.cat() == [{"n": 1}]
+
+
+def test_a_misfit_stays_one(cli):
+    configure(cli, target="resolve = { 'm.*' = 'double', 'm.a' = 'double', n = 'int' }\npartition_by = ['n']")
+    record = {"m": {"a": "n/a"}, "n": 42.5}
+    assert add(cli, "a", record)["null_partition"] == 1
+    assert cli.cat() == [record]
+
+
+def test_a_full_table_keeps_its_commonest_fields_and_says_so(cli):
+    configure(cli, target="relationalize = true")
+    wide = {f"part_{a}": {f"{a}{'x' * n}": 1 for n in range(60)} for a in "abcdefghijklmnopqrstuvwxyzABCD"}
+    assert add(cli, "a", wide, *[{"late": {"id": 1}}] * 3)["tables"][0]["full_tables"] == ["lake.t"]
+    assert "late_id" in columns(cli)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +160,11 @@ def test_a_dropped_field_shows_nowhere(cli, setting, more):
     [
         ("cast:string", {"a": "string", "l": "array<string>"}, 7),
         ("project:bigint", {"a": "bigint", "l": "array<bigint>"}, "7"),
-        ("make_struct", {"a": "struct<bigint:bigint,string:string>", "l": "array<struct<bigint:bigint,boolean:boolean>>"}, "7"),
+        (
+            "make_struct",
+            {"a": "struct<bigint:bigint,string:string>", "l": "array<struct<bigint:bigint,boolean:boolean>>"},
+            "7",
+        ),
     ],
 )
 def test_choices_resolve_every_path_that_has_several_types(cli, choices, first, later):
@@ -115,6 +184,9 @@ def test_misfits_are_rescued_or_discarded_and_counted(cli):
     assert [(table["misfits"], table["discarded"]) for table in (kept, discarded)] == [(3, 0), (0, 3)]
     assert cli.rows()[1]["_rescued"] == {"/a": "[1]", "/d": "1.25", "/l/1": '"maybe"'}
     assert cli.cat("u") == [{"a": 1}, {"d": Decimal("1.3"), "l": [True, None]}]
+    cli.write("raw/b", '{"a":"SECRET","z":1,"z":2}')
+    cli("run")
+    assert cli.cat("u")[2] == {"z": 2}
 
 
 def test_a_rename_merges_and_loses_nothing(cli):
@@ -134,17 +206,18 @@ def test_json_keeps_its_text_however_many_keys_it_has(cli):
 
 def test_settings_are_fixed_for_fields_that_have_columns(cli):
     configure(cli, target="resolve = { at = 'date' }")
-    add(cli, "a", {"at": "2027-01-04", "email": "e"})
+    add(cli, "a", {"at": "2027-01-04", "email": "e", "Home Phone": 1})
     for target, named in [
         ("", "resolve `at` = `date`"),
         ("resolve = { at = 'date' }\ndrop = ['email']", "drop `email`"),
+        ("resolve = { at = 'date' }\ndrop = ['home_phone']", "drop `home_phone`"),
         ("resolve = { at = 'date' }\nrelationalize = true", "relationalize"),
     ]:
         configure(cli, target=target)
         assert named in cli("run", status=2).stderr
     configure(cli, target="resolve = { at = 'date', due = 'date' }\ndrop = ['phone']\nwhere = 'due IS NOT NULL'")
     add(cli, "b", {"due": "2027-02-01", "phone": "p"})
-    assert columns(cli) == {"at": "date", "email": "string", "due": "date"}
+    assert columns(cli) == {"at": "date", "email": "string", "home_phone": "bigint", "due": "date"}
 
 
 def test_each_target_reads_cells_as_it_would_alone(cli):
@@ -168,71 +241,6 @@ def test_a_child_table_never_takes_over_another(cli):
     cli.write("raw/a", '{"items":[1]}')
     assert "holds another's rows" in cli("run", status=2).stderr
     assert cli.cat("t_items") == [{"n": 1}] and not cli.files()
-
-
-@pytest.mark.parametrize(
-    ("dimension", "cause"),
-    [
-        ("id,name\n1,a\n2,b\n1,c\n", "rows 1 and 3 have the same id"),
-        ('{"id":1}\n{"id":', "broken row"),
-        (None, "no such file"),
-    ],
-)
-def test_a_faulty_dimension_publishes_nothing(cli, dimension, cause):
-    if dimension:
-        cli.write("dim", dimension)
-    configure(cli, "lookup = [{ location = 'dim', on = 'id' }]")
-    cli.write("raw/a", '{"id":2}')
-    assert cause in cli("run", status=2).stderr and not cli.files()
-
-
-def test_a_record_that_has_a_column_of_the_dimension_is_set_aside(cli):
-    cli.write("dim.csv", "id,name\n1,shop\n")
-    configure(cli, "lookup = [{ location = 'dim.csv', on = 'id' }]")
-    add(cli, "a", {"id": "1"}, {"id": 1, "name": "own"}, status=3)
-    assert "prefix" in rejects(cli)[0]["reason"] and cli.cat() == [{"id": "1", "name": "shop"}]
-
-
-def test_a_parquet_dimension_keeps_its_values(cli):
-    at = datetime(2027, 1, 4, 9, tzinfo=UTC)
-    values = {"id": [1], "price": [Decimal("1.10")], "day": [date(2027, 1, 4)], "tags": [[{"k": "v"}]]}
-    values |= {unit: pyarrow.array([at], pyarrow.timestamp(unit, "UTC")) for unit in ("ms", "us", "ns")}
-    pyarrow.parquet.write_table(pyarrow.table(values), cli.folder / "dim.parquet")
-    configure(cli, "lookup = [{ location = 'dim.parquet', on = 'id' }]", "resolve = { ms = 'timestamp', us = 'timestamp', ns = 'timestamp' }")
-    add(cli, "a", {"id": 1})
-    (row,) = cli.rows()
-    assert [row[name] for name in values] == [1, 1.1, "2027-01-04", [{"k": "v"}], at, at, at]
-
-
-@pytest.mark.parametrize("form", ["csv", "delta"])
-def test_a_warm_function_reads_a_dimension_again_only_when_it_changes(aws, bucket, tmp_path, form):
-    def publish(city):
-        if form == "csv":
-            return bucket.put("dim", f"id,city\n1,{city}\n")
-        deltalake.write_deltalake(tmp_path / "dim", pyarrow.table({"id": [1], "city": [city]}), mode="overwrite")
-        for file in (tmp_path / "dim").rglob("*.*"):
-            if not bucket.keys(key := str(file.relative_to(tmp_path))):
-                bucket.put(key, file.read_bytes())
-
-    def requests(name):
-        bucket.put(f"raw/{name}", '{"id":1}')
-        aws.calls()
-        assert function.invoke(s3_event(bucket.name, f"raw/{name}")) == DONE
-        return sum(aws.calls().values())
-
-    bucket.configure(f"[[convert.lookup]]\nlocation = 's3://{bucket.name}/dim'\non = 'id'")
-    publish("Oslo")
-    with Lambda(BINARIES / "lakereflex-convert", bucket.env) as function:
-        requests("a")
-        assert requests("b") == 7
-        publish("Rome")
-        assert requests("c") > 7
-        # A config with a mistake leaves the last valid one in use.
-        bucket.configure("where = 'id ='")
-        assert "line 6" in function.invoke(s3_event(bucket.name, "elsewhere/a"))["errorMessage"]
-        assert requests("d") == 7
-    bucket.configure()
-    assert [record["city"] for record in bucket.records()] == ["Oslo", "Oslo", "Rome", "Rome"]
 
 
 def test_trino_reads_every_hinted_type(bucket, trino):

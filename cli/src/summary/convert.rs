@@ -45,6 +45,10 @@ pub fn warnings(report: &Report) {
             "warning: a document that is mostly one array was read as one record\n  hint: for a row from each element, use --record-path '{path}', or record_path in the config"
         ));
     }
+    for table in report.tables.iter().flat_map(|table| &table.full_tables) {
+        aside(&format!("warning: {table} has all the columns that engines allow, so its rarer fields are in _rescued"));
+        aside("  hint: under `resolve`, keep the parts that vary as \"json\", or `select` fewer");
+    }
     report.unseen_fields.iter().take(MAX_LISTED).for_each(|unseen| aside(&format!("warning: {unseen}")));
     report.empty_sources.iter().for_each(|source| aside(&format!("warning: there is nothing at the source {source}")));
     for table in report
@@ -85,10 +89,14 @@ fn table_lines(table: &TableReport, context: &Context) -> Vec<String> {
             ),
         ),
         (counts.replaced > 0, format!("  in place of the earlier rows of {}", objects(counts.replaced))),
-        (!table.changed_columns.is_empty(), format!("  new or wider columns: {}", some_of(&table.changed_columns))),
+        (
+            counts.objects > 0 && !table.changed_columns.is_empty(),
+            format!("  new or wider columns: {}", some_of(&table.changed_columns)),
+        ),
         (counts.null_partition > 0, format!("  {} in the null partition", count(counts.null_partition, "record"))),
         (counts.rejected > 0, format!("  {} set aside", count(counts.rejected, "record"))),
         (counts.filtered > 0, format!("  {} left out by `where`", count(counts.filtered, "record"))),
+        (counts.unmatched > 0, format!("  {} with no match in a lookup", count(counts.unmatched, "record"))),
         (counts.misfits > 0, format!("  {} did not fit, and went to _rescued", count(counts.misfits, "value"))),
         (counts.discarded > 0, format!("  {} discarded", count(counts.discarded, "value"))),
         (!children.is_empty(), format!("  child tables: {}", some_of(&children))),
@@ -97,6 +105,13 @@ fn table_lines(table: &TableReport, context: &Context) -> Vec<String> {
             format!("  folder keys that the table does not have: {}", some_of(&table.unused_folder_keys)),
         ),
         (counts.unchanged > 0, format!("{name}: nothing new in {}", objects(counts.unchanged))),
+        (
+            counts.outdated > 0,
+            format!(
+                "  {} had another where, select or drop; to apply the present ones, delete the table's folder",
+                objects(counts.outdated)
+            ),
+        ),
         (counts.missing > 0, format!("{name}: {} not found", objects(counts.missing))),
         (counts.empty > 0, format!("{name}: no table made from {}", count(counts.empty, "empty object"))),
     ];

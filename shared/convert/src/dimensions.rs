@@ -3,15 +3,17 @@ use std::io::{BufWriter, Read, Seek};
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use lakereflex_core::config::Lookup;
+use lakereflex_core::config::{Lookup, TextSettings};
 use lakereflex_core::store::{Entry, Opened, Store};
 use lakereflex_core::{Error, Kind, Location, Result, blocking};
-use lakereflex_shred::{Dimension, Keep, Lane, Outcome, Piece, Settings, Spool, stage, too_many_paths};
+use lakereflex_schema::Observed;
+use lakereflex_shred::delimited::{CellKind, CellKinds};
+use lakereflex_shred::{Dimension, Keep, Lane, Outcome, Piece, Settings, Spool, Staged, stage, too_many_paths};
 use lakereflex_tables::delta::{self, At, Head};
 use tokio::sync::Mutex;
 
-use crate::Converter;
 use crate::table::is_data;
+use crate::{Converter, cell_kinds};
 
 /// What a dimension was read from.
 enum Origin {
@@ -77,9 +79,21 @@ async fn refresh(
     let origin = match files {
         Some(files) => {
             Dimension::check_size(files.iter().map(|file| file.size).sum())?;
-            for file in &files {
-                let text = open(store, file).await?;
-                pieces.extend(read(converter, text, file.location.to_string(), &spool).await?);
+            let mut read_as_text = CellKinds::new();
+            loop {
+                let (mut observed, mut has_delimited) = (Observed::default(), false);
+                for file in &files {
+                    let settings = settings(converter, (&file.location, lookup.text), &read_as_text);
+                    let mut staged = read(open(store, file).await?, settings, &spool, &mut pieces).await?;
+                    observed.merge(std::mem::take(&mut staged.observed));
+                    has_delimited |= staged.is_delimited;
+                }
+                let more = more_text_columns(&observed, lookup, &read_as_text);
+                if !has_delimited || more.is_empty() {
+                    break;
+                }
+                read_as_text.extend(more);
+                pieces.clear();
             }
             Origin::Files(files)
         }
@@ -87,7 +101,8 @@ async fn refresh(
             let table = delta::Table::open(store, &lookup.location.as_folder(), At::Latest).await?;
             let mut rows = BufWriter::new(tempfile::tempfile()?);
             lakereflex_tables::cat(&table, &[], &mut rows).await?;
-            pieces = read(converter, rewound(rows)?, lookup.location.to_string(), &spool).await?;
+            let settings = settings(converter, (&lookup.location, TextSettings::default()), &CellKinds::new());
+            read(rewound(rows)?, settings, &spool, &mut pieces).await?;
             Origin::Delta(Box::new(table.head))
         }
     };
@@ -114,18 +129,33 @@ async fn open(store: &Arc<dyn Store>, file: &Entry) -> Result<Text> {
     }
 }
 
-async fn read(converter: &Converter, (text, size): Text, source: String, spool: &Arc<Spool>) -> Result<Vec<Piece>> {
-    let lanes = vec![Arc::new(Lane { keep: Keep::Values, ..Lane::default() })];
-    let (threads, spool) = (converter.options.threads, spool.clone());
-    let settings = Settings { source, lanes, threads, chunk_size: 4 << 20, ..Settings::default() };
-    let staged = match blocking(move || stage(text, size, &settings, &spool)).await?.pop() {
+/// Of delimited text: columns that its files typed differently, and keys such as `1.10` that are no fractions.
+fn more_text_columns(observed: &Observed, lookup: &Lookup, settled: &CellKinds) -> CellKinds {
+    let is_key = |name: &str| Dimension::key_columns(lookup).any(|(_, key)| key.eq_ignore_ascii_case(name));
+    let fields = observed.object.iter().flat_map(|object| &object.fields);
+    let keys = fields.filter(|(name, seen)| seen.doubles > 0 && is_key(name) && !settled.contains_key(*name));
+    keys.map(|(name, _)| (name.clone(), CellKind::Text)).chain(cell_kinds::mixed(observed, settled)).collect()
+}
+
+fn settings(converter: &Converter, (at, text): (&Location, TextSettings), cell_kinds: &CellKinds) -> Settings {
+    let lanes = vec![Arc::new(Lane { keep: Keep::Values, cell_kinds: cell_kinds.clone(), ..Lane::default() })];
+    let threads = converter.options.threads;
+    Settings { source: at.to_string(), text, lanes, threads, chunk_size: 4 << 20, ..Settings::default() }
+}
+
+/// Adds the rows to `pieces`, and gives the rest.
+async fn read((text, size): Text, settings: Settings, spool: &Arc<Spool>, pieces: &mut Vec<Piece>) -> Result<Staged> {
+    let spool = spool.clone();
+    let mut staged = match blocking(move || stage(text, size, &settings, &spool)).await?.pop() {
         Some(Outcome::Staged(staged)) => staged,
         Some(Outcome::Failed(error)) => return Err(error),
         _ => return Err(too_many_paths()),
     };
     // Its records would quietly miss.
     if let Some(first) = staged.set_aside.describe_first() {
-        return Err(Error::config(format!("it has a broken row {first}")));
+        return Err(Error::config(format!("it has a broken row {first}"))
+            .with_hint("mend it, or give the lookup its `encoding`, `delimiter` or `header`"));
     }
-    Ok(staged.tables.into_values().flat_map(|table| table.partitions.into_values().flatten()).collect())
+    pieces.extend(staged.tables.drain(..).flat_map(|(_, table)| table.partitions.into_values().flatten()));
+    Ok(*staged)
 }

@@ -91,9 +91,11 @@ impl Ledger {
     /// `parent` is the id of the root that takes this table for its child.
     pub(crate) fn check_settings(&self, target: &Target, parent: Option<&str>) -> Result<()> {
         match (self.parent.as_deref(), parent) {
-            (None, None) => {
-                stored_shape::check(&self.shape, &stored_shape::settings(&target.shape), self.record_columns())?
-            }
+            (None, None) => stored_shape::check(
+                &self.shape,
+                &stored_shape::settings(&target.shape),
+                (self.record_columns(), &self.columns),
+            )?,
             (own, parent) if own == parent => {}
             (_, None) => {
                 return Err(Error::config("it is a child table of another").with_hint("convert to another folder"));

@@ -7,7 +7,7 @@ use lakereflex_core::hive::{self, NULL_PARTITION};
 use lakereflex_core::state::Stored;
 use lakereflex_core::store::Body;
 use lakereflex_core::{Error, Kind, Location, Result, blocking};
-use lakereflex_schema::names;
+use lakereflex_schema::{MAX_TOP_LEVEL, names};
 use lakereflex_shred::{Assembly, Blob, FileLayout, FilePlan, Footer, redact};
 
 use crate::children::ChildTable;
@@ -88,6 +88,7 @@ impl<'a> Publisher<'a> {
             records: staged.records,
             rejected: staged.set_aside.count,
             filtered: staged.filtered,
+            unmatched: staged.unmatched,
             misfits: staged.misfits,
             discarded: staged.discarded,
             ..Counts::default()
@@ -95,6 +96,9 @@ impl<'a> Publisher<'a> {
         let (mut uploads, mut written) = (Vec::new(), vec![self.table]);
         for (path, rows) in staged.tables {
             let part = self.parts.iter().find(|part| part.path == path).ok_or_else(made_anew)?;
+            report
+                .full_tables
+                .extend((part.ledger.columns.len() >= MAX_TOP_LEVEL).then(|| part.table.name(part.ledger).to_string()));
             written.extend((!path.is_empty()).then_some(part.table));
             for (of_rows, pieces) in rows.partitions {
                 let values = partitioning::values(&self.ledger.partition_keys, &input.key_values, of_rows);
@@ -120,10 +124,14 @@ impl<'a> Publisher<'a> {
             filtered: staged.filtered,
             files: Vec::new(),
             reading: input.job.reading.clone(),
+            selection: self.table.selection(),
+            is_delimited: staged.is_delimited,
             is_redacted,
         };
         let replayed = earlier.as_ref().map(|earlier| &earlier.value.output).filter(|_| input.is_replay);
-        let is_in_vain = replayed.is_some() && staged.records + staged.filtered == 0;
+        // Rejects from before a field was dropped lose their text in any case.
+        let is_in_vain = replayed.is_some_and(|replayed| replayed.is_redacted >= is_redacted)
+            && staged.records + staged.filtered == 0;
         replayed.into_iter().for_each(|replayed| output.go_on_from(replayed));
         let first = staged.set_aside.describe_first();
         let rejects = first.is_some().then(|| reject_file(&tag, staged.set_aside.blobs, is_redacted));

@@ -36,6 +36,11 @@ pub struct Output {
     /// A digest of the settings by which the records were found, unless those are the defaults.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reading: Option<String>,
+    /// A digest of the settings that chose its rows and fields, unless there were none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selection: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_delimited: bool,
     /// Whether its rejects hold no text.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_redacted: bool,
@@ -51,6 +56,7 @@ impl Output {
         self.records += earlier.records;
         self.filtered += earlier.filtered;
         self.reading.clone_from(&earlier.reading);
+        self.selection.clone_from(&earlier.selection);
         self.files.extend(earlier.files.iter().filter(|file| !file.starts_with(REJECTS)).cloned());
     }
 

@@ -94,6 +94,7 @@ pub async fn read(stager: &Stager<'_>, table: &Table<'_>, lane: &Arc<Lane>, inpu
     let mut settings = input.job.settings(stager.converter, input.location.to_string()).await?;
     let (lanes, gone) = ([(lane.clone(), None)], || Error::new(Kind::Conflict, format!("{file} is gone")));
     if !output.is_redacted {
+        settings.is_delimited = output.is_delimited;
         let Some(Reading::Read(_, outcome)) =
             stager.read((&file, input.size), stage_rejects, &settings, &lanes).await?.pop()
         else {

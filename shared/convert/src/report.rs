@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lakereflex_core::{Error, Location, as_text};
 use serde::Serialize;
@@ -11,6 +11,8 @@ pub struct Counts {
     pub replaced: u64,
     /// Objects that were already converted.
     pub unchanged: u64,
+    /// Of those, the ones that were converted with another `where`, `select` or `drop`.
+    pub outdated: u64,
     /// Objects that an event named, and that are gone.
     pub missing: u64,
     /// Objects with no records, for a table that does not exist yet.
@@ -19,6 +21,8 @@ pub struct Counts {
     pub rejected: u64,
     /// Records for which the target's `where` does not hold.
     pub filtered: u64,
+    /// Converted records that some lookup found nothing for.
+    pub unmatched: u64,
     /// Values that did not fit the type that they were given, and went to `_rescued`.
     pub misfits: u64,
     /// Values that are in no column and not in `_rescued`, other than dropped fields.
@@ -38,6 +42,8 @@ impl Counts {
         self.records += more.records;
         self.rejected += more.rejected;
         self.filtered += more.filtered;
+        self.outdated += more.outdated;
+        self.unmatched += more.unmatched;
         self.misfits += more.misfits;
         self.discarded += more.discarded;
         self.null_partition += more.null_partition;
@@ -56,6 +62,8 @@ pub struct TableReport {
     pub set_aside: Vec<SetAside>,
     /// Keys of the sources' `key=value` folders that the table is not partitioned by.
     pub unused_folder_keys: Vec<String>,
+    /// Those of the target's tables that have all the columns that engines allow. Further fields are rescued.
+    pub full_tables: BTreeSet<String>,
     /// The new rows of each child table.
     pub children: BTreeMap<String, u64>,
     #[serde(skip)]
@@ -66,6 +74,7 @@ impl TableReport {
     pub(crate) fn add(&mut self, more: Self) {
         self.counts.add(&more.counts);
         self.record_path = self.record_path.take().or(more.record_path);
+        self.full_tables.extend(more.full_tables);
         self.set_aside.extend(more.set_aside);
         more.children.into_iter().for_each(|(table, rows)| *self.children.entry(table).or_default() += rows);
     }

@@ -57,6 +57,8 @@ async fn publish<'a>(converter: &Converter, member: &mut Member<'_>, agreed: Agr
     let unchanged = settled.len() as u64 - missing;
     let receipts: Vec<_> = settled.into_iter().filter_map(|(input, receipt)| Some((input, receipt?))).collect();
     let done: Vec<_> = receipts.iter().map(|(_, receipt)| &receipt.value).collect();
+    let selection = table.selection();
+    let outdated = done.iter().filter(|receipt| receipt.output.selection != selection).count() as u64;
     if let Some(foreign) = &table.foreign {
         let check =
             |source: &Fresh| partitions_of(source, "", &ledger).try_for_each(|values| foreign.check_partition(&values));
@@ -88,6 +90,7 @@ async fn publish<'a>(converter: &Converter, member: &mut Member<'_>, agreed: Agr
     // Only now, since a failure above fails or retries every object.
     report.counts.missing += missing;
     report.counts.unchanged += unchanged;
+    report.counts.outdated += outdated.min(unchanged);
     if ledger.revision == 0 {
         report.counts.empty += fresh.len() as u64;
         return Ok(failed);

@@ -60,21 +60,26 @@ fn has_column(columns: &[Column], steps: &[&Step], stored: &[Setting]) -> bool {
                 _ => setting.value == "make_cols" && step.matches(before_type.as_bytes()),
             })
     };
-    columns.iter().filter(|column| column.origin.key().is_some_and(gives)).any(|column| {
-        let maps = column.nesting.iter().filter(|nest| **nest == lakereflex_schema::Nest::Map).count();
-        has_column(&column.fields, rest.get(maps..).unwrap_or_default(), stored)
-    })
+    columns
+        .iter()
+        .filter(|column| column.origin.key().is_some_and(|key| gives(key) || step.matches(column.name.as_bytes())))
+        .any(|column| {
+            let maps = column.nesting.iter().filter(|nest| **nest == lakereflex_schema::Nest::Map).count();
+            has_column(&column.fields, rest.get(maps..).unwrap_or_default(), stored)
+        })
 }
 
-/// `columns` are those of the records before any are flattened.
-pub fn check(stored: &[Setting], given: &[Setting], columns: &[Column]) -> Result<()> {
+/// `columns` are those of the records before any are flattened, and `flat` the table's.
+pub fn check(stored: &[Setting], given: &[Setting], (columns, flat): (&[Column], &[Column])) -> Result<()> {
     let path = |setting: &Setting| Path::parse(&setting.path);
     let is_selected =
         |field: &Path| given.iter().any(|own| own.key == "select" && path(own).is_some_and(|own| own.may_hold(field)));
     let is_fixed = |setting: &&Setting| match path(setting) {
         None => true,
         Some(field) if setting.key == "select" && is_selected(&field) => false,
-        Some(field) => has_column(columns, &field.keys().collect::<Vec<_>>(), stored),
+        Some(field) => {
+            [columns, flat].iter().any(|columns| has_column(columns, &field.keys().collect::<Vec<_>>(), stored))
+        }
     };
     let gone = stored.iter().filter(|setting| !given.contains(setting)).find(is_fixed);
     let cause = match (gone, given.iter().filter(|setting| !stored.contains(setting)).find(is_fixed)) {

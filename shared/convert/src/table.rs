@@ -7,7 +7,7 @@ use lakereflex_core::catalog::{self, TableName, register};
 use lakereflex_core::config::Target;
 use lakereflex_core::state::{self, Stored};
 use lakereflex_core::store::Opened;
-use lakereflex_core::{Error, Kind, Location, Result, Services, blocking};
+use lakereflex_core::{Error, Kind, Location, Result, Services, blocking, digest};
 
 use lakereflex_shred::Shape;
 
@@ -63,6 +63,14 @@ impl Table<'_> {
             Some(line) => error.context(format!("the target in {line} of the config")),
             None => error,
         }
+    }
+
+    /// Names the settings that choose its rows and fields, which can change under objects that are converted.
+    pub fn selection(&self) -> Option<String> {
+        let shape = &self.target.shape;
+        let texts: Vec<_> =
+            shape.filter.iter().chain(shape.select.iter().flatten()).chain(&shape.drop).map(|own| &*own.text).collect();
+        (!texts.is_empty()).then(|| digest(texts.join("\n").as_bytes()))
     }
 
     pub fn prefix_in_receipts(&self) -> String {

@@ -81,7 +81,12 @@ impl Action {
             ("json", None) => Self::Json,
             ("cast", Some(rest)) => Self::parse(rest).filter(|action| matches!(action, Self::Cast(..)))?,
             ("project", Some(name)) => {
-                let word = Kind::parse(name).map_or(name.trim(), |kind| kind.word());
+                let word = match Kind::parse(name) {
+                    Some(Kind::Tinyint | Kind::Smallint | Kind::Int) => Kind::Bigint.word(),
+                    Some(Kind::Float) => Kind::Double.word(),
+                    Some(kind) => kind.word(),
+                    None => name.trim(),
+                };
                 Self::Project(JsonType::ALL.into_iter().find(|known| known.word() == word)?)
             }
             (name, None) => Self::Cast(Kind::parse(name)?, TimeFormat::Usual),

@@ -6,7 +6,7 @@ use crate::names::{self, Taken};
 use crate::{Column, Kind, MAX_PARTITION_KEYS, Nest, Observed, ObservedObject, Origin};
 
 /// Spectrum's 1,598 columns count the partition keys too.
-const MAX_TOP_LEVEL: usize = 1_598 - MAX_PARTITION_KEYS;
+pub const MAX_TOP_LEVEL: usize = 1_598 - MAX_PARTITION_KEYS;
 const MAX_LEAVES: usize = 10_000;
 /// Glue's limit.
 const MAX_TYPE_STRING: usize = 131_072;
@@ -134,17 +134,24 @@ fn grow_struct(
                 kind: need.kind,
                 fields: vec![],
             };
-            additions.push((priority, wishes, column, need.object));
+            additions.push((priority, wishes, column, need.object, need.rank));
         }
     }
+    if let Some(room) =
+        top_level_room.map(|room| room.saturating_sub(columns.len())).filter(|room| *room < additions.len())
+    {
+        // The commonest get the columns that are left.
+        additions.sort_by_key(|(.., rank)| Reverse(*rank));
+        additions.truncate(room);
+    }
     for turn in [Priority::OwnKey, Priority::ChangedKey, Priority::Sibling] {
-        for (_, wishes, column, _) in additions.iter_mut().filter(|(priority, ..)| *priority == turn) {
+        for (_, wishes, column, ..) in additions.iter_mut().filter(|(priority, ..)| *priority == turn) {
             column.name = taken.take(wishes);
         }
     }
-    for (_, _, mut column, object) in additions {
+    for (_, _, mut column, object, _) in additions {
         let text = column.name.len() + column.hive_type().len() + ":,".len();
-        let has_room = top_level_room.map_or(text <= budget.type_string, |room| columns.len() < room);
+        let has_room = top_level_room.is_some() || text <= budget.type_string;
         if has_room && column.leaves() <= budget.leaves {
             budget.leaves -= column.leaves() - usize::from(column.kind == Kind::Struct);
             budget.type_string = budget.type_string.saturating_sub(text);

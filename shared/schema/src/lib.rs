@@ -11,7 +11,7 @@ pub mod types;
 
 pub use choices::{Action, JsonType, TimeFormat, find_choices};
 pub use column::{Column, Kind, Nest, Origin, RESCUED_COLUMN, SOURCE_COLUMN};
-pub use grow::grow;
+pub use grow::{MAX_TOP_LEVEL, grow};
 pub use maps::{KeepText, Maps};
 pub use observed::{Observed, ObservedList, ObservedObject};
 pub use partition::{RowKey, TimeUnit};

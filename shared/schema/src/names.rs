@@ -20,6 +20,11 @@ pub fn safe(text: &str) -> String {
     name
 }
 
+/// Only its letters and digits, as a name would spell them.
+pub fn folded(text: &str) -> String {
+    deunicode::deunicode_with_tofu(text, "").to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "")
+}
+
 #[derive(Clone, Copy)]
 pub enum Role {
     Column,

@@ -3,11 +3,15 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::names;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Step {
     /// The key in any case, as a bare name is in SQL.
     Name(String),
+    /// Also any key whose column would have this name.
+    Column(String),
     Key(String),
     /// Every key but these.
     Others(BTreeSet<String>),
@@ -20,6 +24,11 @@ impl Step {
     pub fn matches(&self, key: &[u8]) -> bool {
         match self {
             Self::Name(name) => key.eq_ignore_ascii_case(name.as_bytes()),
+            Self::Column(name) => {
+                let is_plain = key.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
+                key.eq_ignore_ascii_case(name.as_bytes())
+                    || !is_plain && names::safe(&String::from_utf8_lossy(key)).eq_ignore_ascii_case(name)
+            }
             Self::Key(own) => key == own.as_bytes(),
             Self::Others(except) => except.is_empty() || !except.contains(&*String::from_utf8_lossy(key)),
             Self::Elements | Self::Element(_) => false,
@@ -27,7 +36,7 @@ impl Step {
     }
 
     pub fn key(&self) -> Option<&str> {
-        if let Self::Name(key) | Self::Key(key) = self { Some(key) } else { None }
+        if let Self::Name(key) | Self::Column(key) | Self::Key(key) = self { Some(key) } else { None }
     }
 
     pub fn is_in_array(&self) -> bool {
@@ -36,7 +45,9 @@ impl Step {
 
     /// Whether some key could match both.
     fn meets(&self, other: &Self) -> bool {
-        self.key().zip(other.key()).is_none_or(|(own, other)| own.eq_ignore_ascii_case(other))
+        let is_alike =
+            |(own, theirs): (&str, &str)| own.eq_ignore_ascii_case(theirs) || self.matches(theirs.as_bytes());
+        self.key().zip(other.key()).is_none_or(is_alike)
     }
 }
 

@@ -115,11 +115,13 @@ fn values_of(batch: &Batch, key: &RowKey) -> (Vec<String>, Vec<u32>) {
         if let Some(leaf) = &slot.booleans {
             assign(&leaf.rows, &mut |index| distinct.text(if leaf.values[index] { b"true" } else { b"false" }));
         }
-        if let Some(leaf) = slot.exact.as_ref().filter(|_| slot.typed.is_empty()) {
-            assign(&leaf.rows, &mut |index| match leaf.values.get(index) {
-                number @ [b'-' | b'0'..=b'9', ..] => distinct.text(number),
-                _ => 0,
-            });
+        // A number that its double only comes near goes by its own digits. A misfit has no double.
+        if let Some((exact, doubles)) = slot.exact.as_ref().zip(slot.doubles.as_ref()) {
+            for (position, text) in exact.rows.iter().zip(exact.values.iter()) {
+                if doubles.rows.index_of(position as u32).is_some() && !text.starts_with(b"\"") {
+                    of_rows[rows[position]] = distinct.text(text);
+                }
+            }
         }
     }
     (distinct.values, of_rows)

@@ -2,14 +2,16 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Read};
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lakereflex_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::delimited::retype_row;
 use crate::input::{Adapter, Lines, Place};
 use crate::json::is_one_value;
-use crate::{Blob, Spool};
+use crate::{Blob, Lane, Spool};
 
 /// Short junk lines take many times their size once described.
 const FLUSH_AT: usize = 1 << 20;
@@ -156,12 +158,14 @@ pub fn offsets_of_rejects(file: impl Read) -> Result<HashSet<u64>> {
 pub struct Replayer {
     lines: Box<dyn Iterator<Item = Result<Line<'static>>> + Send>,
     takes_mended: bool,
+    /// For rows of delimited text, whose cells are read as their table now holds them.
+    rows_of: Option<Arc<Lane>>,
 }
 
 impl Replayer {
     /// A broken record that someone mended is only a record if no envelope was around it.
-    pub fn new(file: Box<dyn Read + Send>, takes_mended: bool) -> Self {
-        Self { lines: Box::new(read_lines(BufReader::new(file))), takes_mended }
+    pub fn new(file: Box<dyn Read + Send>, takes_mended: bool, rows_of: Option<Arc<Lane>>) -> Self {
+        Self { lines: Box::new(read_lines(BufReader::new(file))), takes_mended, rows_of }
     }
 }
 
@@ -171,9 +175,10 @@ impl Adapter for Replayer {
         let is_record =
             |text: &&str| (line.rule.is_some() || self.takes_mended && text.starts_with('{')) && is_one_value(text);
         match line.text.as_deref().map(str::trim_ascii).filter(is_record) {
-            Some(text) => {
-                lines.record(Place { offset: line.offset, length: line.length }, |out| out.extend(text.as_bytes()));
-            }
+            Some(text) => lines.record(Place { offset: line.offset, length: line.length }, |out| match &self.rows_of {
+                Some(lane) => retype_row(text, |name| lane.cell_kind(name), out),
+                None => out.extend(text.as_bytes()),
+            }),
             None => lines.rejects.push(&line)?,
         }
         Ok(true)

@@ -4,6 +4,7 @@ use jiff::civil::DateTime;
 use jiff::fmt::strtime;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
+use lakereflex_core::{Error, Result};
 use lakereflex_schema::{TimeFormat, TimeUnit};
 
 use crate::typed::parse_decimal;
@@ -80,10 +81,15 @@ fn parse_by_pattern(pattern: &str, text: &[u8]) -> Option<i128> {
     Some(nanos(parts.to_datetime().ok()?, offset))
 }
 
-/// Whether what the pattern writes reads back as a time.
-pub fn is_usable_pattern(pattern: &str) -> bool {
+/// What the pattern writes must read back as a time.
+pub fn check_pattern(pattern: &str) -> Result<()> {
     let sample = Timestamp::UNIX_EPOCH.to_zoned_datetime(jiff::tz::TimeZone::UTC);
-    strtime::format(pattern, &sample).is_ok_and(|text| parse_by_pattern(pattern, text.as_bytes()).is_some())
+    let is_usable =
+        strtime::format(pattern, &sample).is_ok_and(|text| parse_by_pattern(pattern, text.as_bytes()).is_some());
+    is_usable.ok_or_else(|| {
+        Error::config("its pattern must give a whole date, and any zone as an offset")
+            .with_hint("write s, ms, us or ns for an epoch, or a strftime pattern such as %d/%m/%Y %H:%M:%S %z")
+    })
 }
 
 pub fn time_label(seconds: i64, unit: TimeUnit) -> Option<String> {

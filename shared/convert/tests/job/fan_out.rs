@@ -3,7 +3,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use lakereflex_core::Location;
 use lakereflex_core::catalog::TableName;
+use lakereflex_core::store::Condition;
 use lakereflex_testing::Faulty;
 use serde_json::{Value, json};
 
@@ -22,7 +24,7 @@ fn with_targets(job: &str, targets: &[(&str, &str)]) -> Lake {
 fn random_settings(rng: &mut Rng) -> String {
     let options: [&[&str]; 10] = [
         &["where = 'a IS NOT NULL'", "where = \"b > 2 OR p = 'x' OR a.b IS NULL\"", "where = 'ids IS NULL'"],
-        &["select = ['a', 'p', 'ids', 'b.a']", "select = ['*.a', 'p']"],
+        &["select = ['a', 'p', 'ids', 'b.a']", "select = ['*.a', 'p', 'ids.*.b']"],
         &["drop = ['b', 'a.a']", "drop = ['ids.*.a', 'items']"],
         &[
             "resolve = { a = 'json' }",
@@ -60,6 +62,10 @@ async fn contents(lake: &Lake, name: &str) -> Vec<Value> {
         let name = TableName { database: "lake".into(), table: folder.trim_end_matches('/').into() };
         let columns = lake.services.glue.table(&name).await.unwrap().unwrap().value.storage.columns;
         let rows = lake.records_of(&folder).await.into_iter().map(with_keys_in_order).collect();
+        // Column order is free too, so a type counts by its words.
+        let words = |text: &str| sorted(text.split(['<', ',', '>']).map(|word| json!(word)).collect());
+        let columns: serde_json::Map<_, _> =
+            columns.into_iter().map(|column| (column.name, json!(words(&column.hive_type)))).collect();
         contents.extend([json!(columns), json!(sorted(rows)), json!(lake.rejects_of(&folder).await)]);
     }
     contents
@@ -106,7 +112,26 @@ async fn ids_as_keys_become_a_map_in_each_target_that_has_them() {
     assert_eq!(lake.columns().await, ["n bigint"]);
     let expected = (0..9_000).filter(|n| *n != 7).map(|n| normal(record("held", n))).collect();
     assert_eq!(sorted(lake.records_of("u/").await), sorted(expected));
-    assert_eq!(contents(&lake, "u").await[0][1]["type"], "map<string,struct<count:bigint>>");
+    assert_eq!(contents(&lake, "u").await[0]["held"], json!(["", "", "count:bigint", "map", "string", "struct"]));
+}
+
+#[tokio::test]
+async fn a_chunk_that_a_lookup_makes_much_larger_goes_on_in_slices() {
+    let job = "validate = ['n <> 250']\nlookup = [{ location = 's3://dim/d', on = 'k', miss = 'reject' }]";
+    let mut lake = with_targets(job, &[("t", "source_columns = true")]);
+    lake.options.chunk_size = 20_000;
+    let dimension = json!({"k": 1, "wide": "x".repeat(2_000)}).to_string();
+    lake.services.store.put(&Location::s3("dim", "d"), dimension.into(), Condition::Absent).await.unwrap();
+    let line = |n: usize| format!("{{\"n\":{n},\"k\":{}}}\n", u8::from(n != 350));
+    lake.add("a", (100..400).map(line).collect::<String>()).await;
+    let offset = |row: &Value| (row["n"].as_u64().unwrap() - 100) * line(100).len() as u64;
+    let rows = lake.records().await;
+    assert!(
+        rows.len() == 298 && rows.iter().all(|row| row["_source_offset"] == offset(row) && row["wide"].is_string())
+    );
+    let texts: Vec<_> =
+        lake.rejects().await.iter().map(|line| format!("{}\n", line["text"].as_str().unwrap())).collect();
+    assert_eq!(texts, [line(250), line(350)]);
 }
 
 /// Gives the store through which the lake now goes.

@@ -48,6 +48,9 @@ struct LookupSettings {
     prefix: String,
     #[serde(default)]
     miss: Miss,
+    delimiter: Option<String>,
+    header: Option<bool>,
+    encoding: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -76,6 +79,7 @@ pub struct Lookup {
     pub columns: Option<Vec<String>>,
     pub prefix: String,
     pub miss: Miss,
+    pub text: TextSettings,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -168,7 +172,9 @@ impl ConvertJob {
 
 impl Lookup {
     fn new(settings: LookupSettings, config: &str, base: &Path) -> Result<Self> {
-        let LookupSettings { location, on, columns, prefix, miss } = settings;
+        let LookupSettings { location, on, columns, prefix, miss, delimiter, header, encoding } = settings;
+        let text = TextSettings::new(delimiter.as_deref(), header, encoding.as_deref());
+        let text = text.map_err(|error| error.context(line(config, location.span())))?;
         let span = on.span();
         let field = |field: &str| (Written::at("on", field, span.clone(), config), None);
         let on: Vec<_> = match on.into_inner() {
@@ -185,6 +191,6 @@ impl Lookup {
             return Err(error.context(line(config, span)));
         }
         let location = Written::new("location", &location, config).parse(|text| Location::parse_in(text, base))?;
-        Ok(Self { location, on, columns, prefix, miss })
+        Ok(Self { location, on, columns, prefix, miss, text })
     }
 }

@@ -66,6 +66,21 @@ impl Default for Config {
     }
 }
 
+fn syntax_error(cause: toml::de::Error) -> Error {
+    let is_unknown =
+        |keys: &[&str]| keys.iter().any(|key| cause.message().starts_with(&format!("unknown field `{key}`")));
+    let error = Error::config(cause.to_string().trim_end());
+    if is_unknown(&["validate", "parse_json", "record_path", "unwrap"]) {
+        error.with_hint("it goes under [[convert]], above any [[convert.lookup]] or [[convert.target]]")
+    } else if is_unknown(&["where", "select", "drop", "rename", "resolve", "choices", "drift", "relationalize"]) {
+        error.with_hint("it goes under [[convert.target]]")
+    } else if cause.message().contains("expected a sequence") {
+        error.with_hint("a list goes in brackets, and a heading that can repeat in two, as [[convert.target]] does")
+    } else {
+        error
+    }
+}
+
 impl Config {
     pub async fn load(store: &dyn Store, at: &Location) -> Result<Stored<Self>> {
         let (body, version) =
@@ -78,7 +93,7 @@ impl Config {
 
     /// Relative paths in the text start at `base`.
     pub fn parse(text: &str, base: &Path) -> Result<Self> {
-        let file: File = toml::from_str(text).map_err(|error| Error::config(error.to_string().trim_end()))?;
+        let file: File = toml::from_str(text).map_err(syntax_error)?;
         let config = Self {
             database: file.database.unwrap_or_else(|| DEFAULT_DATABASE.to_owned()),
             convert: file.convert.into_iter().map(|entry| ConvertJob::new(entry, text, base)).collect::<Result<_>>()?,

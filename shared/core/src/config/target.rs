@@ -83,6 +83,9 @@ impl Target {
     /// `config` is the text that the settings came from, if any.
     pub fn new(settings: TargetSettings, sources: &[Source], config: &str, base: &Path) -> Result<Self> {
         let shape = ShapeSettings::new(&settings, config);
+        if shape.select.as_ref().is_some_and(Vec::is_empty) {
+            return Err(Error::config("`select` names no field").with_hint("leave it out to keep them all"));
+        }
         let location = Template(settings.location);
         let (root, rest) = location.split_folders();
         let table = settings.table.map(Template);

@@ -1,6 +1,8 @@
 use std::borrow::Cow;
 use std::fmt::NumBuffer;
 
+use lakereflex_schema::Kind;
+
 use super::{Leaf, Slot, Strings};
 use crate::records::{write_boolean, write_double};
 use crate::typed;
@@ -14,10 +16,12 @@ pub enum Cell<'a> {
     Integer(i64),
     Double(f64),
     Text(Cow<'a, [u8]>),
-    /// A number that no double holds, as it was written.
+    /// A number as it was written, where no double holds it or its column is text.
     Digits(&'a [u8]),
-    /// In microseconds. Only expressions make these.
+    /// In microseconds. Only conditions make these, and decimals.
     Time(i64),
+    /// Without its point, and its scale.
+    Decimal(i128, u8),
     /// An object, or an array of so many elements.
     Nested(Option<usize>),
 }
@@ -45,7 +49,8 @@ impl Cell<'_> {
             Self::Double(value) => write_double(*value, out),
             Self::Text(text) => out.extend_from_slice(text),
             Self::Digits(text) => out.extend_from_slice(text),
-            Self::Time(micros) => typed::write(lakereflex_schema::Kind::Timestamp, (*micros).into(), out),
+            Self::Decimal(value, scale) => typed::write(Kind::Decimal(38, *scale), *value, out),
+            Self::Time(micros) => typed::write(Kind::Timestamp, (*micros).into(), out),
         }
         true
     }

@@ -7,6 +7,7 @@ use lakereflex_core::Result;
 use super::rows::{Quotes, Rows};
 use super::{CellKind, Dialect};
 use crate::input::{Adapter, Lines, Place};
+use crate::json::{PADDING, content, parts};
 use crate::records::write_string;
 
 const BUFFER: usize = 256 << 10;
@@ -96,6 +97,24 @@ impl Adapter for AsJson {
         });
         Ok(true)
     }
+}
+
+/// Writes a row that is JSON already again, with its cells of the `settled` kinds.
+pub fn retype_row(row: &str, settled: impl Fn(&str) -> Option<CellKind>, out: &mut Vec<u8>) {
+    let text = [row.as_bytes(), &[0; PADDING]].concat();
+    let mut copied = 0;
+    for part in parts(&text, 0) {
+        let cell = match text[part.value.start] {
+            b'"' => content(&text, part.value.start).ok().map(|(cell, _)| cell),
+            b'{' | b'[' | b'n' => None,
+            _ => Some(text[part.value.clone()].into()),
+        };
+        if let Some((cell, kind)) = cell.zip(settled(&String::from_utf8_lossy(&part.key))) {
+            out.extend_from_slice(&text[std::mem::replace(&mut copied, part.value.end)..part.value.start]);
+            write_cell(&cell, kind, out);
+        }
+    }
+    out.extend_from_slice(&text[copied..row.len()]);
 }
 
 /// A cell that is not of its column's kind stays text.

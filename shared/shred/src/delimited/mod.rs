@@ -8,6 +8,7 @@ mod syntax;
 
 use std::io::{Cursor, Read};
 
+pub(crate) use as_json::retype_row;
 pub use as_json::{AsJson, CellKinds};
 pub use cells::CellKind;
 pub use dialect::{Dialect, Flaws, sniff};

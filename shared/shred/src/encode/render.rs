@@ -30,6 +30,10 @@ impl<'a, V: Scalars> LeafText<'a, V> {
         Ok(Self(leaf.as_ref().map(|leaf| pages.unseal(leaf, frame)).transpose()?, Cursor::default()))
     }
 
+    fn unsealed_rows(&self) -> Option<&Rows> {
+        if let Some(Cow::Owned(leaf)) = &self.0 { Some(&leaf.rows) } else { None }
+    }
+
     fn find(&mut self, position: usize) -> Option<(&V, usize)> {
         let leaf = self.0.as_ref()?;
         Some((&leaf.values, self.1.find(&leaf.rows, position)?))
@@ -71,6 +75,17 @@ impl<'a> SlotText<'a> {
             list: list.map(|list| (Box::new(list), Cursor::default())),
             object: object.map(|object| (Box::new(object), Cursor::default())),
         })
+    }
+
+    /// The positions of each type, also of those that were sealed.
+    fn all_rows(&self) -> impl Iterator<Item = &Rows> {
+        let unsealed = [
+            self.strings.unsealed_rows(),
+            self.integers.unsealed_rows(),
+            self.doubles.unsealed_rows(),
+            self.booleans.unsealed_rows(),
+        ];
+        self.slot.variants().chain([&self.slot.nulls]).chain(unsealed.into_iter().flatten())
     }
 
     /// Writes the value at `position`, or says that there is none.
@@ -135,6 +150,8 @@ impl<'a> ListText<'a> {
 pub struct ObjectText<'a> {
     object: &'a Object,
     fields: Vec<SlotText<'a>>,
+    /// The index of each object with that of each field that it has, in order, since it may have few of many.
+    members: Vec<(u32, u32)>,
     entries: Option<(&'a Items, SlotText<'a>)>,
 }
 
@@ -145,22 +162,23 @@ impl<'a> ObjectText<'a> {
             SlotText::new(&items.values, &frame.of_items(&object.rows, items, false), pages)
                 .map(|values| (items, values))
         };
-        Ok(Self {
-            object,
-            fields: object
-                .fields
-                .iter()
-                .map(|field| SlotText::new(&field.slot, &inner, pages))
-                .collect::<Result<_>>()?,
-            entries: object.entries.as_deref().map(entries).transpose()?,
-        })
+        let fields: Vec<_> =
+            object.fields.iter().map(|field| SlotText::new(&field.slot, &inner, pages)).collect::<Result<_>>()?;
+        let mut members = Vec::new();
+        for (field, text) in (0..).zip(&fields) {
+            members.extend(text.all_rows().flat_map(Rows::iter).map(|index| (index as u32, field)));
+        }
+        members.sort();
+        members.dedup();
+        Ok(Self { object, fields, members, entries: object.entries.as_deref().map(entries).transpose()? })
     }
 
     /// Objects must be asked for in order.
     pub fn write(&mut self, index: usize, out: &mut Vec<u8>) {
         out.push(b'{');
-        for (field, values) in self.object.fields.iter().zip(&mut self.fields) {
-            write_member(&field.key, values, index, out);
+        let own = &self.members[self.members.partition_point(|(own, _)| (*own as usize) < index)..];
+        for &(_, field) in own.iter().take_while(|(own, _)| *own as usize == index) {
+            write_member(&self.object.fields[field as usize].key, &mut self.fields[field as usize], index, out);
         }
         if let Some((items, values)) = &mut self.entries {
             items.range(index).for_each(|position| {

@@ -11,7 +11,7 @@ mod string;
 
 pub use boundary::guess_boundary;
 pub use embedded::{is_one_value, parse_strings, widen_maps};
-pub use envelope::{Envelope, Scanner, largest_array};
+pub use envelope::{Envelope, Scanner, content, largest_array, parts};
 pub use framing::{Framing, Parsed, Reject, parse};
 pub use number::is_same_number;
 pub use shredder::Spelling;

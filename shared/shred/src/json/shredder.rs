@@ -1,5 +1,5 @@
 //! Parses a record straight into the columns of a batch, with no tree in between.
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use lakereflex_schema::{KeepText, MAX_COLUMN_DEPTH, MAX_OBSERVED_KEYS, MAX_PATHS};
@@ -8,7 +8,7 @@ use wide::u8x16;
 use super::number::{self, Number};
 use super::skip::skip_value;
 use super::{Reason, Step, after_colon, block, literal, skip_space, string};
-use crate::batch::{Items, Leaf, List, Object, Slot};
+use crate::batch::{Items, Leaf, List, Object, Pick, Slot, Strings, Values};
 
 /// A key as the input writes it, from its opening quote through its colon, ready for one vector comparison.
 #[derive(Clone, Debug, Default)]
@@ -324,17 +324,25 @@ impl<'a> Shredder<'a> {
     }
 }
 
-/// Ends the entries of one object. Readers refuse a map with a repeated key, so then it takes them back and gives `false`.
+/// Ends the entries of one object. Readers refuse a map with a repeated key, so then it keeps the last and gives `false`.
 fn close_entries(entries: &mut Items) -> bool {
     let own = entries.len() as usize..entries.keys.len();
     let are_distinct = if own.len() <= 8 {
         own.clone().all(|a| (own.start..a).all(|b| entries.keys.get(a) != entries.keys.get(b)))
     } else {
         let mut seen = HashSet::with_capacity_and_hasher(own.len(), foldhash::fast::RandomState::default());
-        own.into_iter().all(|index| seen.insert(entries.keys.get(index)))
+        own.clone().all(|index| seen.insert(entries.keys.get(index)))
     };
     if !are_distinct {
+        let mut last: Vec<_> =
+            own.map(|index| (entries.keys.get(index), index as u32)).collect::<HashMap<_, _>>().into_values().collect();
+        last.sort();
+        let picks: Vec<_> = last.iter().zip(entries.len()..).map(|(&from, to)| Pick { from, to }).collect();
+        let keys: Strings = last.iter().map(|index| entries.keys.get(*index as usize)).collect();
+        let values = entries.values.gather(&picks);
         entries.keep_owners(entries.ends.len());
+        entries.keys.extend_from(&keys);
+        values.gather_into(&picks.iter().map(|pick| Pick::in_place(pick.to)).collect::<Vec<_>>(), &mut entries.values);
     }
     entries.ends.push(entries.keys.len() as u32);
     are_distinct

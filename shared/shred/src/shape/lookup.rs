@@ -2,26 +2,35 @@
 use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
-use lakereflex_core::config::{Lookup, Miss};
+use hashbrown::{HashMap, HashTable};
+use lakereflex_core::config::{Lookup, Miss, Written};
 use lakereflex_core::{Error, Result};
 use lakereflex_schema::{Path, RESCUED_COLUMN, SOURCE_COLUMN, Step};
 
 use super::Verdicts;
+use super::named::Named;
 use crate::Piece;
 use crate::batch::{Batch, Cell, Object, Pick, Slot, Strings};
+use crate::delimited::CellKind;
 use crate::rejects::Cause;
 use crate::sql::Column;
 
 pub struct Dimension {
     /// Each under the key that it gets in a record, with a position for each row.
     columns: Vec<(String, Slot)>,
+    /// About the bytes that each row adds to a record.
+    pub(super) widths: Vec<usize>,
     keys: Strings,
     rows: HashTable<u32>,
+    /// The rows whose keys have a number with spare zeros, by those keys without them.
+    by_number: HashMap<Vec<u8>, u32>,
     hasher: RandomState,
     name: String,
     miss: Miss,
 }
+
+/// Ends each part of a key. UTF-8 has no such byte.
+const END: u8 = 0xff;
 
 /// Keys match by their text, so that `17`, `17.0` and `"17"` are one. A key with a null matches nothing.
 fn write_key(columns: &[Column], row: usize, key: &mut Vec<u8>) -> bool {
@@ -31,16 +40,53 @@ fn write_key(columns: &[Column], row: usize, key: &mut Vec<u8>) -> bool {
             Cell::Double(whole) if whole.fract() == 0.0 && whole.abs() < 9e18 => Cell::Integer(whole as i64).write(key),
             _ => cell.write(key),
         });
-        // UTF-8 has no such byte.
-        key.push(0xff);
+        key.push(END);
         is_scalar
     })
+}
+
+fn parts(key: &[u8]) -> impl Iterator<Item = &[u8]> {
+    key.split(|byte| *byte == END)
+}
+
+/// With `1.5` for `1.50`, and `2` for `2.0`.
+fn without_spare_zeros(key: &[u8]) -> Vec<u8> {
+    let trimmed = parts(key).map(|part| match str::from_utf8(part) {
+        Ok(number) if CellKind::of(part) == CellKind::Double && !number.contains(['e', 'E']) => {
+            number.trim_end_matches('0').trim_end_matches('.').as_bytes()
+        }
+        _ => part,
+    });
+    trimmed.collect::<Vec<_>>().join(&END)
+}
+
+/// `rows` has the row of each of the slot's positions.
+fn add_widths(slot: &Slot, rows: &[usize], widths: &mut [usize]) {
+    slot.each_cell(|position, cell| {
+        widths[rows[position]] += 8 + if let Cell::Text(text) = cell { text.len() } else { 0 }
+    });
+    if let Some(list) = &slot.list {
+        let of_elements = |(owner, position): (usize, usize)| list.items.range(owner).map(move |_| rows[position]);
+        add_widths(&list.items.values, &list.rows.iter().enumerate().flat_map(of_elements).collect::<Vec<_>>(), widths);
+    }
+    if let Some(object) = &slot.object {
+        let rows: Vec<_> = object.rows.iter().map(|position| rows[position]).collect();
+        object.fields.iter().for_each(|field| add_widths(&field.slot, &rows, widths));
+    }
 }
 
 impl Dimension {
     pub fn check_size(bytes: u64) -> Result<()> {
         let too_large = || Error::config("it is over the limit of 1 GiB").with_hint("join so large a table in a query");
         (bytes <= 1 << 30).ok_or_else(too_large)
+    }
+
+    /// Each field of `on`, and the name of its column in any case.
+    pub fn key_columns(lookup: &Lookup) -> impl Iterator<Item = (&Written, String)> {
+        lookup.on.iter().map(|(field, column)| {
+            let last = || Path::parse(&field.text)?.0.last()?.key().map(str::to_owned);
+            (field, column.as_ref().map(|column| column.text.clone()).or_else(last).unwrap_or_default())
+        })
     }
 
     /// `pieces` are those of the dimension's files, not sealed.
@@ -61,31 +107,35 @@ impl Dimension {
             };
             found.cloned().or((!has_rows).then(|| name.to_owned())).ok_or_else(missing)
         };
-        let mut key_names = Vec::new();
-        for (field, column) in &lookup.on {
-            let last = || Path::parse(&field.text)?.0.last()?.key().map(str::to_owned);
-            let name = column.as_ref().map(|column| column.text.clone()).or_else(last).unwrap_or_default();
-            key_names.push(find(&name).map_err(|error| field.blame(error))?);
-        }
+        let key_name = |(field, name): (&Written, String)| find(&name).map_err(|error| field.blame(error));
+        let key_names = Self::key_columns(lookup).map(key_name).collect::<Result<Vec<_>>>()?;
         let is_wanted =
             |key: &&String| !key_names.contains(key) && ![SOURCE_COLUMN, RESCUED_COLUMN].contains(&key.as_str());
         let wanted: Vec<_> = match &lookup.columns {
             Some(names) => names.iter().map(|name| find(name)).collect::<Result<_>>()?,
             None => present.iter().filter(is_wanted).cloned().collect(),
         };
-        let (name, miss) = (lookup.location.name().to_owned(), lookup.miss);
-        let (keys, rows, hasher) = (Strings::default(), HashTable::new(), RandomState::default());
-        let mut dimension = Self { columns: Vec::new(), keys, rows, hasher, name, miss };
+        let mut dimension = Self {
+            columns: Vec::new(),
+            widths: vec![0; batch.rows as usize],
+            keys: Strings::default(),
+            rows: HashTable::with_capacity(batch.rows as usize),
+            by_number: HashMap::new(),
+            hasher: RandomState::default(),
+            name: lookup.location.name().to_owned(),
+            miss: lookup.miss,
+        };
         dimension.index(&batch, &key_names)?;
         let column =
             |key: &String| (format!("{}{key}", lookup.prefix), std::mem::take(batch.members_of_all().field(key)));
         dimension.columns = wanted.iter().map(column).collect();
+        let rows = Vec::from_iter(0..dimension.widths.len());
+        dimension.columns.iter().for_each(|(_, slot)| add_widths(slot, &rows, &mut dimension.widths));
         Ok(dimension)
     }
 
     fn index(&mut self, batch: &Batch, key_names: &[String]) -> Result<()> {
-        let columns: Vec<_> =
-            key_names.iter().map(|name| Column::at(batch, &Path(vec![Step::Key(name.clone())]))).collect();
+        let columns: Vec<_> = key_names.iter().map(|name| Column::at(batch, &[Step::Key(name.clone())])).collect();
         let mut key = Vec::new();
         for row in 0..batch.rows {
             let is_whole = write_key(&columns, row as usize, &mut key);
@@ -100,6 +150,9 @@ impl Dimension {
             }
             let hash = |row: &u32| self.hasher.hash_one(self.keys.get(*row as usize));
             self.rows.insert_unique(hash(&row), row, hash);
+            if let Some(short) = key.contains(&b'.').then(|| without_spare_zeros(&key)).filter(|short| *short != key) {
+                self.by_number.entry(short).or_insert(row);
+            }
         }
         Ok(())
     }
@@ -108,10 +161,27 @@ impl Dimension {
         self.rows.find(self.hasher.hash_one(key), |row| self.keys.get(*row as usize) == key).copied()
     }
 
-    pub(super) fn join(&self, batch: &mut Batch, on: &[Path], verdicts: &mut Verdicts) {
-        let (columns, mut key): (Vec<_>, _) = (on.iter().map(|path| Column::at(batch, path)).collect(), Vec::new());
-        let found: Vec<_> =
-            (0..batch.rows as usize).map(|row| write_key(&columns, row, &mut key).then(|| self.find(&key))?).collect();
+    /// A number has no spelling, so it also matches text that has spare zeros.
+    #[cold]
+    fn find_by_number(&self, key: &[u8], columns: &[Column], row: usize) -> Option<u32> {
+        let found = *self.by_number.get(&without_spare_zeros(key))?;
+        let mut both = parts(key).zip(parts(self.keys.get(found as usize))).zip(columns);
+        both.all(|((own, theirs), column)| own == theirs || !matches!(column.get(row), Cell::Text(_))).then_some(found)
+    }
+
+    /// Each record's row.
+    pub(super) fn find_all(&self, batch: &Batch, on: &[Named]) -> Vec<Option<u32>> {
+        let (columns, mut key): (Vec<_>, _) =
+            (on.iter().map(|named| Column::at(batch, &named.path.0)).collect(), Vec::new());
+        let find = |row| {
+            write_key(&columns, row, &mut key).then_some(())?;
+            self.find(&key)
+                .or_else(|| (!self.by_number.is_empty()).then(|| self.find_by_number(&key, &columns, row))?)
+        };
+        (0..batch.rows as usize).map(find).collect()
+    }
+
+    pub(super) fn join(&self, batch: &mut Batch, found: &[Option<u32>], verdicts: &mut Verdicts) {
         let cause = |reason| Cause { rule: format!("lookup {}", self.name), reason };
         if self.miss == Miss::Reject {
             let missed = found.iter().enumerate().filter(|(_, found)| found.is_none()).map(|(row, _)| row);

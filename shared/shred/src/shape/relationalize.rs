@@ -123,6 +123,15 @@ impl Flat<'_> {
         if let Some(list) = slot.list.take_if(|_| takes_list) {
             self.nest(format!("{key}[count]"), Nested { path: list_path, owners: list.rows, items: list.items });
         }
+        if let Some(list) = &slot.list {
+            // Empty arrays make no table, so they may have had a count all along.
+            let empty: Rows = (0..list.rows.len())
+                .filter(|owner| list.items.range(*owner).is_empty())
+                .map(|owner| list.rows.get(owner))
+                .collect();
+            slot = slot.only(|position| empty.index_of(position).is_none());
+            self.columns.push((format!("{key}[count]"), Slot::of_integers(empty.clone(), vec![0; empty.len()])));
+        }
         if let Some(mut object) = slot.object.take() {
             if object.entries.is_none() && !(self.path.is_empty() && key.is_empty()) {
                 keep_empties(&object, &mut slot);

@@ -2,8 +2,9 @@
 use lakereflex_core::Result;
 use lakereflex_schema::{Action, JsonType, Kind, Path, TimeFormat};
 
+use super::prune::{discard, is_container};
 use super::walk;
-use crate::batch::{Cell, Leaf, Object, Pick, Rows, Slot, Strings};
+use crate::batch::{Leaf, Object, Pick, Rows, Slot, Strings};
 use crate::encode::SlotText;
 use crate::typed::{self, to_boolean, to_double, to_integer};
 
@@ -57,7 +58,12 @@ impl Resolver {
     }
 
     pub fn at(&mut self, root: &mut Slot, path: &Path, action: &Action) -> Result<()> {
-        let (mut outcome, mut passing) = (Ok(()), |slot: &mut Slot| slot.text = None);
+        let (mut outcome, discards, lost) = (Ok(()), self.discards, std::cell::Cell::new(0));
+        let mut passing = |slot: &mut Slot| {
+            slot.text = None;
+            // A discarded value would live on in the text of an object around it.
+            lost.update(|lost| lost + if discards { discard(&mut slot.exact, is_container) } else { 0 });
+        };
         match (action, path.0.last()) {
             (Action::MakeCols, Some(last)) if last.key().is_some() => {
                 walk::owners(root, &path.0, &mut passing, &mut |object| {
@@ -69,6 +75,7 @@ impl Resolver {
                 outcome = outcome.clone().and_then(|()| self.apply(slot, action));
             }),
         }
+        self.discarded += lost.get();
         outcome
     }
 
@@ -107,6 +114,7 @@ impl Resolver {
         let mut kept = if self.discards { Vec::new() } else { misfits.to_vec() };
         kept.extend(to.exact.iter().flat_map(|leaf| leaf.rows.iter()).map(|position| position as u32));
         kept.sort();
+        kept.dedup();
         to.exact = texts(from, &kept)?;
         Ok(())
     }
@@ -135,7 +143,9 @@ impl Resolver {
         if has_it && slot.variants().count() == 1 + usize::from(slot.exact.is_some() && !slot.typed.is_empty()) {
             return Ok(());
         }
-        let (mut cast, mut misfits) = (Slot::default(), Vec::new());
+        // Of the values that are kept as their text already, only numbers and containers are cast again.
+        let (mut cast, mut misfits) = (Slot { exact: slot.exact.clone(), ..Slot::default() }, Vec::new());
+        discard(&mut cast.exact, |text| !matches!(text, [b'"' | b't' | b'f', ..]));
         let mut nested = (kind == Kind::String).then(|| SlotText::of(slot)).transpose()?;
         for (position, cell) in slot.cells() {
             let is_exact = match kind {
@@ -151,9 +161,7 @@ impl Resolver {
                     leaf.values.push_written(|out| {
                         cell.write(out) || nested.as_mut().is_some_and(|text| text.write(position as usize, out))
                     });
-                    // Only a lone surrogate gives a string an exact text.
-                    !matches!(cell, Cell::Text(_))
-                        || slot.exact.iter().all(|leaf| leaf.rows.index_of(position).is_none())
+                    true
                 }
                 _ => typed::cast(&cell, kind, format).is_some_and(|(value, is_exact)| {
                     let leaf = cast.typed_leaf(kind);

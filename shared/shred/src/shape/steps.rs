@@ -5,8 +5,8 @@ use lakereflex_core::Result;
 use lakereflex_core::config::ConvertJob;
 use lakereflex_schema::{KeepText, Maps, Step};
 
-use super::walk::{self, Named};
-use super::{Dimension, Shape, field};
+use super::named::{Named, Use};
+use super::{Dimension, Shape, Slice, walk};
 use crate::batch::{Batch, Slot};
 use crate::json::{Envelope, parse_strings};
 use crate::rejects::Cause;
@@ -21,38 +21,20 @@ pub struct Steps {
     rules: Vec<(String, Condition, Vec<Named>)>,
 }
 
-/// Which records of a batch go on, and why the others do not.
-pub struct Verdicts {
-    pub is_kept: Vec<bool>,
-    pub failed: Vec<(usize, Arc<Cause>)>,
-}
-
-impl Verdicts {
-    pub fn new(is_kept: Vec<bool>) -> Self {
-        Self { is_kept, failed: Vec::new() }
-    }
-
-    /// A record keeps its first cause.
-    pub fn set_aside(&mut self, rows: impl Iterator<Item = usize>, cause: Cause) {
-        let cause = Arc::new(cause);
-        self.failed.extend(rows.filter(|row| std::mem::take(&mut self.is_kept[*row])).map(|row| (row, cause.clone())));
-    }
-}
-
 impl Steps {
     pub fn new(job: &ConvertJob) -> Result<Self> {
-        let read = |written| Ok(Named::new(&field(written)?, written, true));
         let mut steps = Self {
             envelope: Envelope::new(&job.reading)?,
-            parse_json: job.parse_json.iter().map(read).collect::<Result<_>>()?,
+            parse_json: job.parse_json.iter().map(|field| Named::parse(field, Use::Read)).collect::<Result<_>>()?,
             ..Self::default()
         };
         for lookup in &job.lookups {
-            steps.lookup_keys.push(lookup.on.iter().map(|(field, _)| read(field)).collect::<Result<_>>()?);
+            let keys = lookup.on.iter().map(|(field, _)| Named::parse(field, Use::Single));
+            steps.lookup_keys.push(keys.collect::<Result<_>>()?);
         }
         for rule in &job.rules {
             let condition = rule.condition.parse(Condition::parse)?;
-            let named = condition.fields.iter().map(|path| Named::new(path, &rule.condition, true)).collect();
+            let named = Named::in_condition(&condition, &rule.condition).collect();
             steps.rules.push((rule.name.clone(), condition, named));
         }
         Ok(steps)
@@ -68,41 +50,59 @@ impl Steps {
         self.named().filter_map(Named::if_unseen)
     }
 
-    /// There is one dimension for each lookup.
-    pub(crate) fn apply(
-        &self,
-        batch: &mut Batch,
-        dimensions: &[Arc<Dimension>],
-        verdicts: &mut Verdicts,
-    ) -> Result<()> {
+    pub(crate) fn parse_strings(&self, batch: &mut Batch) -> Result<()> {
+        let mut outcome = Ok(());
         for named in &self.parse_json {
-            let mut outcome = Ok(());
             named.prepare(batch);
             walk::slots(&mut batch.root, &named.path.0, &mut |slot| slot.text = None, &mut |slot| {
                 outcome = outcome.clone().and_then(|()| parse_json(slot, named.path.0.len()));
             });
-            outcome?;
         }
-        for (keys, dimension) in self.lookup_keys.iter().zip(dimensions) {
-            keys.iter().for_each(|key| key.prepare(batch));
-            dimension.join(batch, &keys.iter().map(|key| key.path.clone()).collect::<Vec<_>>(), verdicts);
-        }
+        outcome
+    }
+
+    /// Joins the dimensions of the last lookups, and gives the slice on, in parts if it would grow past `budget`.
+    pub(crate) fn look_up(
+        &self,
+        mut slice: Slice,
+        dimensions: &[Arc<Dimension>],
+        budget: usize,
+        take: &mut dyn FnMut(Slice) -> Result<()>,
+    ) -> Result<()> {
+        let Some((dimension, later)) = dimensions.split_first() else { return take(slice) };
+        let keys = &self.lookup_keys[self.lookup_keys.len() - dimensions.len()];
+        keys.iter().for_each(|key| key.prepare(&mut slice.batch));
+        let found = dimension.find_all(&slice.batch, keys);
+        let widths = found.iter().map(|row| row.map_or(0, |row| dimension.widths[row as usize]));
+        let (first, growth) = (slice.rows.start, widths.clone().sum::<usize>());
+        let mut join = |mut slice: Slice| {
+            let own = slice.rows.start - first..slice.rows.end - first;
+            slice.growth += widths.clone().skip(own.start).take(own.len()).sum::<usize>();
+            slice.is_unmatched.iter_mut().zip(&found[own.clone()]).for_each(|(missed, row)| *missed |= row.is_none());
+            dimension.join(&mut slice.batch, &found[own], &mut slice.verdicts);
+            self.look_up(slice, later, budget, take)
+        };
+        if growth > budget { slice.cut(widths.clone(), budget).try_for_each(join) } else { join(slice) }
+    }
+
+    pub(crate) fn validate(&self, Slice { batch, verdicts, .. }: &mut Slice, is_delimited: bool) {
         for (name, condition, named) in &self.rules {
             named.iter().for_each(|named| named.prepare(batch));
-            let failing = condition.holds(batch).into_iter().enumerate().filter(|(_, holds)| !holds);
+            let failing = condition.holds(batch, is_delimited).into_iter().enumerate().filter(|(_, holds)| !holds);
             let cause = Cause { rule: name.clone(), reason: format!("it fails the rule `{name}`") };
             verdicts.set_aside(failing.map(|(row, _)| row), cause);
         }
         verdicts.failed.sort_by_key(|(row, _)| *row);
-        Ok(())
     }
 
     /// Has the parser keep the text at the paths that some target wants as JSON. Gives the keys on those paths.
     pub(crate) fn mark_texts<'a>(&self, shapes: &[&'a Shape], maps: &mut Arc<Maps>) -> Vec<&'a str> {
         let mut keys = Vec::new();
         for path in shapes.iter().flat_map(|shape| shape.json_paths()) {
-            let needs_parts = |named: &Named| path.may_hold(&named.path) && (named.is_read || named.path != *path);
+            let needs_parts =
+                |named: &Named| path.may_hold(&named.path) && (named.used != Use::Shaped || named.path != *path);
             let is_only_use = !self.named().chain(shapes.iter().flat_map(|shape| &shape.named)).any(needs_parts)
+                && shapes.iter().flat_map(|shape| &shape.drop).all(|dropped| !path.may_hold(dropped))
                 && shapes.iter().all(|shape| shape.json_paths().any(|own| own == path));
             mark(Arc::make_mut(maps), &path.0, if is_only_use { KeepText::Only } else { KeepText::Also });
             keys.extend(path.keys().filter_map(Step::key));
@@ -113,13 +113,22 @@ impl Steps {
 
 /// Where the records spell the path otherwise, its text is written from its parts.
 fn mark(maps: &mut Maps, steps: &[Step], keep: KeepText) {
-    let inner = match steps.first() {
-        None => return maps.keep_text = keep,
-        Some(Step::Name(key) | Step::Key(key)) => maps.fields.entry(key.clone()).or_default(),
-        Some(Step::Elements) => maps.element.get_or_insert_default(),
-        Some(Step::Others(_) | Step::Element(_)) => return,
-    };
-    mark(Arc::make_mut(inner), &steps[1..], keep);
+    /// Each key may be in an array or not, which doubles the marks.
+    const MAX_STEPS: usize = 8;
+    match steps {
+        [] => maps.keep_text = keep,
+        [Step::Elements, rest @ ..] if rest.iter().all(Step::is_in_array) => {
+            mark(Arc::make_mut(maps.element.get_or_insert_default()), rest, keep);
+        }
+        [Step::Elements, rest @ ..] => mark(maps, rest, keep),
+        [step, rest @ ..] if let Some(key) = step.key().filter(|_| steps.len() <= MAX_STEPS) => {
+            let mark_field =
+                |owner: &mut Maps| mark(Arc::make_mut(owner.fields.entry(key.to_owned()).or_default()), rest, keep);
+            mark_field(maps);
+            mark_field(Arc::make_mut(maps.element.get_or_insert_default()));
+        }
+        _ => {}
+    }
 }
 
 /// A string that holds no JSON stays a string, as does one that is not Unicode.

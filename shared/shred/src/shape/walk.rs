@@ -1,10 +1,7 @@
 //! Follows a path through a batch. A key looks into arrays too, so `items.sku` is `items[*].sku`.
-use std::sync::atomic::{AtomicBool, Ordering};
+use lakereflex_schema::Step;
 
-use lakereflex_core::config::Written;
-use lakereflex_schema::{Path, Step};
-
-use crate::batch::{Batch, Object, Slot};
+use crate::batch::{Object, Slot};
 
 type Visit<'a, T> = &'a mut dyn FnMut(&mut T);
 
@@ -42,30 +39,4 @@ pub fn owners(slot: &mut Slot, steps: &[Step], passing: &mut (impl FnMut(&mut Sl
             next = slot.list.as_mut().map(|list| &mut list.items.values);
         }
     });
-}
-
-/// A field that the config names.
-#[derive(Debug)]
-pub struct Named {
-    pub path: Path,
-    pub written: Written,
-    /// Whether its value is looked at, in a condition or as a key.
-    pub is_read: bool,
-    is_seen: AtomicBool,
-}
-
-impl Named {
-    pub fn new(path: &Path, written: &Written, is_read: bool) -> Self {
-        Self { path: path.clone(), written: written.clone(), is_read, is_seen: AtomicBool::new(false) }
-    }
-
-    /// Makes it a field, where the parser took it for an entry of a map.
-    pub fn prepare(&self, batch: &mut Batch) {
-        slots(&mut batch.root, &self.path.0, &mut |_| {}, &mut |_| self.is_seen.store(true, Ordering::Relaxed));
-    }
-
-    pub fn if_unseen(&self) -> Option<String> {
-        let keys: Vec<_> = self.path.keys().map(|step| step.key().unwrap_or("*")).collect();
-        (!self.is_seen.load(Ordering::Relaxed)).then(|| format!("{}: no record has `{}`", self.written, keys.join(".")))
-    }
 }

@@ -1,8 +1,9 @@
 use std::borrow::Cow;
 
-use lakereflex_schema::{Path, Step};
+use lakereflex_schema::Step;
 
-use crate::batch::{Batch, Cell, Rows, Slot, Strings};
+use crate::batch::{Batch, Cell, List, Rows, Slot, Strings};
+use crate::delimited::CellKind;
 
 /// A value for each record. A field that all have, with one type, is used where it lies.
 pub enum Column<'a> {
@@ -14,17 +15,28 @@ pub enum Column<'a> {
 }
 
 impl<'a> Column<'a> {
-    pub fn at(batch: &'a Batch, path: &Path) -> Self {
-        Self::in_place(batch, path).unwrap_or_else(|| {
-            let mut cells = vec![Cell::Null; batch.rows as usize];
-            fill(&batch.root, &path.0, None, &mut cells);
-            Self::Cells(cells.into())
-        })
+    pub fn at(batch: &'a Batch, path: &[Step]) -> Self {
+        Self::in_place(batch, path).unwrap_or_else(|| Self::Cells(cells(&batch.root, path, batch.rows as usize).into()))
     }
 
-    fn in_place(batch: &'a Batch, path: &Path) -> Option<Self> {
+    /// A cell of delimited text is a number by how it looks, whatever the other cells of its column made of that.
+    pub fn with_numbers_as_spelled(self, count: usize) -> Self {
+        let as_spelled = |row| match self.get(row) {
+            Cell::Text(Cow::Borrowed(text)) if matches!(CellKind::of(text), CellKind::Integer | CellKind::Double) => {
+                Cell::Digits(text)
+            }
+            cell => cell,
+        };
+        if matches!(self, Self::Strings(_) | Self::Cells(_)) {
+            Self::Cells((0..count).map(as_spelled).collect())
+        } else {
+            self
+        }
+    }
+
+    fn in_place(batch: &'a Batch, path: &[Step]) -> Option<Self> {
         let (mut slot, is_full) = (&batch.root, |rows: &Rows| rows.len() == batch.rows as usize);
-        for step in &path.0 {
+        for step in path {
             let object = slot.object.as_ref().filter(|object| is_full(&object.rows))?;
             let mut fields = object.fields.iter().filter(|field| step.matches(field.key.as_bytes()));
             slot = &fields.next().filter(|_| fields.next().is_none())?.slot;
@@ -69,29 +81,72 @@ impl<'a> Column<'a> {
     }
 }
 
-/// `rows` has the record of each of the slot's positions that the path reaches, unless those are the same.
-fn fill<'a>(slot: &'a Slot, steps: &[Step], rows: Option<&[Option<u32>]>, cells: &mut [Cell<'a>]) {
-    let row_of = |position: usize| rows.map_or(Some(position as u32), |rows| rows[position]);
+/// The record of each of a slot's positions that a path reaches, unless those are the same.
+type Records<'a> = Option<&'a [Option<u32>]>;
+
+fn record_of(records: Records, position: usize) -> Option<usize> {
+    records.map_or(Some(position), |records| records[position].map(|row| row as usize))
+}
+
+/// Visits the slot after each number of steps, with those that are left. Of keys that differ only in case, the
+/// one as it was typed comes last.
+fn follow<'a>(slot: &'a Slot, steps: &[Step], records: Records, visit: &mut dyn FnMut(&'a Slot, &[Step], Records)) {
+    visit(slot, steps, records);
+    let of_owners = |owners: &'a Rows| owners.iter().map(|position| record_of(records, position).map(|row| row as u32));
     match (steps, &slot.list, &slot.object) {
-        ([], ..) => slot.each_cell(|position, cell| {
-            if let Some(row) = row_of(position) {
-                cells[row as usize] = cell;
-            }
-        }),
         ([Step::Element(place), rest @ ..], Some(list), _) => {
             let mut inner = vec![None; list.items.len() as usize];
-            for (owner, row) in list.rows.iter().map(row_of).enumerate() {
+            for (owner, row) in of_owners(&list.rows).enumerate() {
                 list.items.range(owner).nth(*place).into_iter().for_each(|position| inner[position] = row);
             }
-            fill(&list.items.values, rest, Some(&inner), cells);
+            follow(&list.items.values, rest, Some(&inner), visit);
         }
         ([step, rest @ ..], _, Some(object)) => {
             let mut fields: Vec<_> = object.fields.iter().filter(|field| step.matches(field.key.as_bytes())).collect();
-            // The key as it was typed comes last, and so wins over the same in another case.
             fields.sort_by_key(|field| (step.key() == Some(&field.key), &field.key));
-            let inner = (!object.rows.is_dense()).then(|| object.rows.iter().map(row_of).collect::<Vec<_>>());
-            fields.iter().for_each(|field| fill(&field.slot, rest, inner.as_deref().or(rows), cells));
+            let inner = (!object.rows.is_dense()).then(|| of_owners(&object.rows).collect::<Vec<_>>());
+            fields.iter().for_each(|field| follow(&field.slot, rest, inner.as_deref().or(records), visit));
         }
         _ => {}
     }
+}
+
+/// Whether the path leads somewhere without going through whole arrays.
+pub fn reaches(slot: &Slot, path: &[Step]) -> bool {
+    let mut is_reached = false;
+    follow(slot, path, None, &mut |_, left, _| is_reached |= left.is_empty());
+    is_reached
+}
+
+/// The value at `path` for each of the slot's `count` positions.
+fn cells<'a>(slot: &'a Slot, path: &[Step], count: usize) -> Vec<Cell<'a>> {
+    let mut cells = vec![Cell::Null; count];
+    follow(slot, path, None, &mut |slot, left, records| {
+        if left.is_empty() {
+            slot.each_cell(|position, cell| {
+                record_of(records, position).into_iter().zip([cell]).for_each(|(row, cell)| cells[row] = cell)
+            });
+        }
+    });
+    cells
+}
+
+/// For each record that has an array on the path, the value of each element at the rest of the path.
+/// A value with no array around it is an array of one.
+pub fn each_array(batch: &Batch, path: &[Step], mut visit: impl FnMut(usize, &[Cell])) {
+    follow(&batch.root, path, None, &mut |slot, left, records| {
+        if left.is_empty() {
+            slot.each_cell(|position, cell| {
+                record_of(records, position).into_iter().for_each(|row| visit(row, std::slice::from_ref(&cell)))
+            });
+        }
+        let Some(List { rows, items }) = slot.list.as_deref().filter(|_| !left.first().is_some_and(Step::is_in_array))
+        else {
+            return;
+        };
+        let cells = cells(&items.values, left, items.len() as usize);
+        for (owner, position) in rows.iter().enumerate() {
+            record_of(records, position).into_iter().for_each(|row| visit(row, &cells[items.range(owner)]));
+        }
+    });
 }

@@ -1,14 +1,18 @@
 use std::cmp::Ordering;
 
-use lakereflex_schema::{Kind, TimeFormat};
+use lakereflex_schema::{Kind, Path, TimeFormat};
 
-use super::{Column, Function, Node, Operator};
-use crate::batch::Cell;
-use crate::typed::{self, to_boolean, to_double, to_integer};
+use super::column::each_array;
+use super::number::Number;
+use super::{Column, Function, Node};
+use crate::batch::{Batch, Cell};
+use crate::typed::{self, to_boolean};
 
 /// Evaluates one node at a time, for all records. No node fails, so none has to be skipped.
 pub struct Rows<'a> {
     pub columns: &'a [Column<'a>],
+    pub batch: &'a Batch,
+    pub arrays: &'a [Path],
     pub count: usize,
 }
 
@@ -61,6 +65,17 @@ impl<'a> Rows<'a> {
                 }
                 truths
             }
+            Node::Quantified { truths: by_order, left, array, decisive } => {
+                // As in DuckDB, a missing array is an empty one.
+                let (left, mut truths) = (self.values(left), vec![Some(!decisive); self.count]);
+                each_array(self.batch, &self.arrays[*array].0, |row, elements| {
+                    let truth =
+                        |element| compare(&left.get(row), element).map(|order| by_order[(order as i8 + 1) as usize]);
+                    let settled = elements.iter().map(truth).reduce(|all, one| either(all, one, *decisive));
+                    truths[row] = settled.unwrap_or(Some(!decisive));
+                });
+                truths
+            }
             Node::Matches(text, regex) => {
                 self.map(text, |text| Some(regex.is_match(str::from_utf8(&text.text()?).ok()?)))
             }
@@ -73,10 +88,12 @@ impl<'a> Rows<'a> {
             Node::Literal(cell) => return Column::Constant(cell),
             Node::Field(index) => return self.columns[*index].borrowed(),
             Node::Arithmetic(operator, both) => {
-                let each = |left: &Cell, right: &Cell| arithmetic(*operator, number(left)?, number(right)?);
+                let each = |left: &Cell, right: &Cell| {
+                    Number::of(left)?.apply(*operator, Number::of(right)?).map(Number::cell)
+                };
                 self.zip(both, |left, right| each(left, right).unwrap_or_default())
             }
-            Node::Cast(inner, kind) => self.map(inner, |cell| cast(cell, *kind)),
+            Node::Cast(inner, kind, format) => self.map(inner, |cell| cast(cell, *kind, format)),
             Node::Case(branches, otherwise) => {
                 let (otherwise, mut cells) = (self.values(otherwise), Vec::new());
                 cells.extend((0..self.count).map(|row| otherwise.get(row)));
@@ -112,64 +129,16 @@ fn call<'a>(function: Function, mut arguments: impl Iterator<Item = Cell<'a>>) -
         }
         Function::Length => Some(Cell::Integer(str::from_utf8(&first.text()?).ok()?.chars().count() as i64)),
         Function::Cardinality => None,
-        Function::Abs => Some(match number(&first)? {
-            Number::Whole(whole) => whole.checked_abs().map_or(Cell::Double(-(whole as f64)), Cell::Integer),
-            Number::Fraction(fraction) => Cell::Double(fraction.abs()),
-        }),
+        Function::Abs => Number::of(&first)?.abs().map(Number::cell),
+        Function::Round => {
+            let scale = arguments.next().map_or(Some(0), |scale| typed::to_integer(&scale)?.try_into().ok())?;
+            Some(cast(&first, Kind::Decimal(38, Some(scale).filter(|scale| *scale <= 38)?), &TimeFormat::Usual))
+        }
         Function::StartsWith => Some(Cell::Boolean(first.text()?.starts_with(&arguments.next()?.text()?))),
         Function::Concat => Some(Cell::Text([first.text()?, arguments.next()?.text()?].concat().into())),
         Function::NullIf => (compare(&first, &arguments.next()?) != Some(Ordering::Equal)).then_some(first),
         Function::Coalesce => [first].into_iter().chain(arguments).find(|cell| !matches!(cell, Cell::Null)),
     }
-}
-
-#[derive(Clone, Copy)]
-enum Number {
-    Whole(i64),
-    Fraction(f64),
-}
-
-impl Number {
-    fn wide(self) -> f64 {
-        match self {
-            Self::Whole(whole) => whole as f64,
-            Self::Fraction(fraction) => fraction,
-        }
-    }
-}
-
-#[inline]
-fn number(cell: &Cell) -> Option<Number> {
-    match cell {
-        Cell::Integer(whole) => Some(Number::Whole(*whole)),
-        Cell::Double(fraction) => Some(Number::Fraction(*fraction)),
-        Cell::Digits(digits) => fast_float2::parse(digits).ok().map(Number::Fraction),
-        Cell::Text(_) => to_integer(cell).map(Number::Whole).or_else(|| Some(Number::Fraction(to_double(cell)?.0))),
-        _ => None,
-    }
-}
-
-fn arithmetic(operator: Operator, left: Number, right: Number) -> Option<Cell<'static>> {
-    if let (Number::Whole(left), Number::Whole(right)) = (left, right)
-        && let Some(whole) = match operator {
-            Operator::Add => left.checked_add(right),
-            Operator::Subtract => left.checked_sub(right),
-            Operator::Multiply => left.checked_mul(right),
-            Operator::Remainder => left.checked_rem(right),
-            Operator::Divide => None,
-        }
-    {
-        return Some(Cell::Integer(whole));
-    }
-    let (left, right) = (left.wide(), right.wide());
-    Some(Cell::Double(match operator {
-        Operator::Add => left + right,
-        Operator::Subtract => left - right,
-        Operator::Multiply => left * right,
-        Operator::Divide | Operator::Remainder if right == 0.0 => return None,
-        Operator::Divide => left / right,
-        Operator::Remainder => left % right,
-    }))
 }
 
 fn micros(cell: &Cell) -> Option<i64> {
@@ -179,7 +148,7 @@ fn micros(cell: &Cell) -> Option<i64> {
     }
 }
 
-/// Text is read as the type of the other side. NaN is above every number, as in DuckDB and Postgres.
+/// Text is read as the type of the other side.
 #[inline(always)]
 fn compare(left: &Cell, right: &Cell) -> Option<Ordering> {
     match (left, right) {
@@ -194,33 +163,34 @@ fn compare_others(left: &Cell, right: &Cell) -> Option<Ordering> {
         (Cell::Null, _) | (_, Cell::Null) => None,
         (Cell::Time(_), _) | (_, Cell::Time(_)) => Some(micros(left)?.cmp(&micros(right)?)),
         (Cell::Boolean(_), _) | (_, Cell::Boolean(_)) => Some(to_boolean(left)?.cmp(&to_boolean(right)?)),
-        _ => Some(match (number(left)?, number(right)?) {
-            (Number::Whole(left), Number::Whole(right)) => left.cmp(&right),
-            (left, right) => {
-                let (left, right) = (left.wide(), right.wide());
-                left.partial_cmp(&right).unwrap_or(left.is_nan().cmp(&right.is_nan()))
-            }
-        }),
+        (Cell::Digits(_), Cell::Text(_)) | (Cell::Text(_), Cell::Digits(_)) => Some(left.text()?.cmp(&right.text()?)),
+        _ => match Number::of(left).zip(Number::of(right)) {
+            Some((left, right)) => Some(left.compare(right)),
+            // An epoch, and a time in quotes.
+            None => Some(micros(left)?.cmp(&micros(right)?)),
+        },
     }
 }
 
 /// Null where the value is not one of that type.
-pub fn cast(cell: &Cell, kind: Kind) -> Cell<'static> {
+pub fn cast(cell: &Cell, kind: Kind, format: &TimeFormat) -> Cell<'static> {
     const DAY: i64 = 86_400_000_000;
     let rounded = || match cell {
         Cell::Boolean(value) => Some(i64::from(*value)),
         _ => typed::parse_decimal(&cell.text()?, 0)?.0.try_into().ok(),
     };
-    let exact = |cell: &Cell| typed::cast(cell, kind, &TimeFormat::Usual).map(|(value, _)| value);
+    let nearest = |cell: &Cell| typed::cast(cell, kind, format).map(|(value, _)| value);
     let cast = match kind {
         Kind::Boolean => to_boolean(cell).map(Cell::Boolean),
         Kind::Bigint => rounded().map(Cell::Integer),
-        Kind::Tinyint | Kind::Smallint | Kind::Int => rounded().map(Cell::Integer).filter(|cell| exact(cell).is_some()),
-        Kind::Double | Kind::Float => number(cell).map(|number| Cell::Double(number.wide())),
-        Kind::Decimal(_, scale) => exact(cell).map(|value| Cell::Double(value as f64 / 10f64.powi(scale.into()))),
+        Kind::Tinyint | Kind::Smallint | Kind::Int => {
+            rounded().map(Cell::Integer).filter(|cell| nearest(cell).is_some())
+        }
+        Kind::Double | Kind::Float => Number::of(cell).map(|number| Cell::Double(number.wide())),
+        Kind::Decimal(_, scale) => nearest(cell).map(|value| Cell::Decimal(value, scale)),
         Kind::String => cell.text().map(|text| Cell::Text(text.into_owned().into())),
-        Kind::Timestamp => micros(cell).map(Cell::Time),
-        Kind::Date => micros(cell).map(|micros| Cell::Time(micros.div_euclid(DAY) * DAY)),
+        Kind::Timestamp => nearest(cell).map(|micros| Cell::Time(micros as i64)),
+        Kind::Date => nearest(cell).map(|days| Cell::Time(days as i64 * DAY)),
         Kind::Struct => None,
     };
     cast.unwrap_or_default()

@@ -1,10 +1,11 @@
 //! SQL conditions over records. A value's type is its own, and not its column's, so what would be a type error is null.
 mod column;
 mod evaluate;
+mod number;
 mod parse;
 
-pub use column::Column;
-use lakereflex_schema::{Kind, Path};
+pub use column::{Column, reaches};
+use lakereflex_schema::{Kind, Path, TimeFormat};
 use regex_lite::Regex;
 
 use crate::batch::{Batch, Cell};
@@ -13,6 +14,8 @@ use crate::batch::{Batch, Cell};
 pub struct Condition {
     root: Node,
     pub fields: Vec<Path>,
+    /// Those under ANY and ALL.
+    pub arrays: Vec<Path>,
 }
 
 #[derive(Debug)]
@@ -28,9 +31,16 @@ enum Node {
     /// True for less, equal and greater.
     Compare([bool; 3], Box<[Node; 2]>),
     In(Box<Node>, Vec<Node>),
+    /// Compares with each element at one of the `arrays`. The result that settles it is true for ANY, false for ALL.
+    Quantified {
+        truths: [bool; 3],
+        left: Box<Node>,
+        array: usize,
+        decisive: bool,
+    },
     Arithmetic(Operator, Box<[Node; 2]>),
     Matches(Box<Node>, Regex),
-    Cast(Box<Node>, Kind),
+    Cast(Box<Node>, Kind, TimeFormat),
     /// Conditions with their results, and the result for none.
     Case(Vec<[Node; 2]>, Box<Node>),
     Call(Function, Vec<Node>),
@@ -53,6 +63,7 @@ enum Function {
     Length,
     Cardinality,
     Abs,
+    Round,
     StartsWith,
     Concat,
     Coalesce,
@@ -61,9 +72,13 @@ enum Function {
 
 impl Condition {
     /// For each record, whether the condition is true, and not false or null.
-    pub fn holds(&self, batch: &Batch) -> Vec<bool> {
-        let columns: Vec<_> = self.fields.iter().map(|field| Column::at(batch, field)).collect();
-        let truths = evaluate::Rows { columns: &columns, count: batch.rows as usize }.truths(&self.root);
-        truths.into_iter().map(|truth| truth == Some(true)).collect()
+    pub fn holds(&self, batch: &Batch, is_delimited: bool) -> Vec<bool> {
+        let column = |field: &Path| match Column::at(batch, &field.0) {
+            cells if is_delimited => cells.with_numbers_as_spelled(batch.rows as usize),
+            column => column,
+        };
+        let columns: Vec<_> = self.fields.iter().map(column).collect();
+        let rows = evaluate::Rows { batch, columns: &columns, arrays: &self.arrays, count: batch.rows as usize };
+        rows.truths(&self.root).into_iter().map(|truth| truth == Some(true)).collect()
     }
 }

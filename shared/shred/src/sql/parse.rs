@@ -1,6 +1,6 @@
 //! From the library's syntax tree to the part of SQL that we evaluate.
 use lakereflex_core::{Error, Result};
-use lakereflex_schema::{Kind, Path, Step};
+use lakereflex_schema::{Kind, Path, Step, TimeFormat};
 use regex_lite::RegexBuilder;
 use sqlparser::ast::{
     AccessExpr, BinaryOperator, DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, InTarget,
@@ -10,8 +10,10 @@ use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
+use super::number::Number;
 use super::{Condition, Function, Node, Operator, evaluate};
 use crate::batch::Cell;
+use crate::time::check_pattern;
 
 /// A chain of operators is as deep as it is long, and is walked by recursion. Lists do not count.
 const MAX_TOKENS: usize = 1_000;
@@ -36,10 +38,10 @@ impl Condition {
         let parsed = parser.parse_expr().and_then(|expr| parser.expect_token(&Token::EOF).map(|_| expr));
         let mut builder = Builder::default();
         match builder.node(&parsed.map_err(|error| not_sql(error.to_string()))?)? {
-            Node::Arithmetic(..) | Node::Literal(Cell::Text(_) | Cell::Integer(_) | Cell::Double(_)) => {
+            Node::Arithmetic(..) | Node::Literal(Cell::Text(_) | Cell::Integer(_) | Cell::Decimal(..)) => {
                 Err(not_sql("it is a value, and not a condition".to_owned()))
             }
-            root => Ok(Self { root, fields: builder.fields }),
+            root => Ok(Self { root, fields: builder.fields, arrays: builder.arrays }),
         }
     }
 }
@@ -89,7 +91,7 @@ fn literal(value: &Value) -> Option<Cell<'static>> {
     Some(match value {
         Value::Null => Cell::Null,
         Value::Boolean(value) => Cell::Boolean(*value),
-        Value::Number(digits, _) => digits.parse().map(Cell::Integer).or(digits.parse().map(Cell::Double)).ok()?,
+        Value::Number(digits, _) => Number::parse(digits.as_bytes())?.cell(),
         Value::SingleQuotedString(text) => Cell::Text(text.as_bytes().to_vec().into()),
         _ => return None,
     })
@@ -127,6 +129,7 @@ fn matches(text: Node, regex: &str) -> Result<Node> {
 #[derive(Default)]
 struct Builder {
     fields: Vec<Path>,
+    arrays: Vec<Path>,
 }
 
 impl Builder {
@@ -156,7 +159,11 @@ impl Builder {
             Expr::Nested(inner) | Expr::UnaryOp { op: UnaryOperator::Plus, expr: inner } => self.node(inner)?,
             Expr::Value(value) => Node::Literal(literal(&value.value).ok_or_else(|| unsupported(expr))?),
             Expr::TypedString(typed) => {
-                let cell = evaluate::cast(&literal(&typed.value.value).unwrap_or_default(), kind(&typed.data_type)?);
+                let cell = evaluate::cast(
+                    &literal(&typed.value.value).unwrap_or_default(),
+                    kind(&typed.data_type)?,
+                    &TimeFormat::Usual,
+                );
                 let invalid =
                     || Error::config(format!("`{expr}` is not valid")).with_hint("write it as in DATE '2027-01-04'");
                 Node::Literal(Some(cell).filter(|cell| *cell != Cell::Null).ok_or_else(invalid)?)
@@ -177,6 +184,13 @@ impl Builder {
                 let list = list.iter().map(|one| self.node(one)).collect::<Result<_>>()?;
                 not_if(*negated, Node::In(self.node(expr)?.into(), list))
             }
+            Expr::AnyOp { left, compare_op, right, .. } | Expr::AllOp { left, compare_op, right } => {
+                let (truths, array) = truths(compare_op).zip(steps(right)).ok_or_else(|| unsupported(expr))?;
+                let (left, decisive) = (self.node(left)?.into(), matches!(expr, Expr::AnyOp { .. }));
+                self.arrays.push(Path(array));
+                Node::Quantified { truths, left, array: self.arrays.len() - 1, decisive }
+            }
+            Expr::CompoundFieldAccess { .. } => return Err(unsupported(expr).with_hint("an index is a number from 1")),
             Expr::Between { expr, negated, low, high } => {
                 let above = Node::Compare([false, true, true], self.pair(expr, low)?);
                 not_if(
@@ -197,7 +211,9 @@ impl Builder {
                 };
                 not_if(*negated, like?)
             }
-            Expr::Cast { expr, data_type, format: None, .. } => Node::Cast(self.node(expr)?.into(), kind(data_type)?),
+            Expr::Cast { expr, data_type, format: None, .. } => {
+                Node::Cast(self.node(expr)?.into(), kind(data_type)?, TimeFormat::Usual)
+            }
             Expr::Trim { expr, trim_where: None, trim_what: None, trim_characters: None } => {
                 Node::Call(Function::Trim, vec![self.node(expr)?])
             }
@@ -232,10 +248,19 @@ impl Builder {
             ("regexp_like" | "regexp_matches", [text, pattern]) => {
                 return quoted(pattern).map(|pattern| matches(self.node(text)?, pattern)).transpose();
             }
+            ("strptime" | "try_strptime", [text, pattern]) if let Some(pattern) = quoted(pattern) => {
+                check_pattern(pattern)?;
+                return Ok(Some(Node::Cast(
+                    self.node(text)?.into(),
+                    Kind::Timestamp,
+                    TimeFormat::Pattern(pattern.to_owned()),
+                )));
+            }
+            ("round", [_] | [_, _]) => Function::Round,
             ("lower", [_]) => Function::Lower,
             ("upper", [_]) => Function::Upper,
             ("length" | "len", [_]) => Function::Length,
-            ("cardinality", [_]) => Function::Cardinality,
+            ("cardinality" | "size" | "array_length", [_]) => Function::Cardinality,
             ("abs", [_]) => Function::Abs,
             ("starts_with", [_, _]) => Function::StartsWith,
             ("nullif", [_, _]) => Function::NullIf,
@@ -246,6 +271,19 @@ impl Builder {
     }
 }
 
+/// For less, equal and greater.
+fn truths(comparison: &BinaryOperator) -> Option<[bool; 3]> {
+    Some(match comparison {
+        BinaryOperator::Eq => EQUAL,
+        BinaryOperator::NotEq => [true, false, true],
+        BinaryOperator::Lt => [true, false, false],
+        BinaryOperator::LtEq => [true, true, false],
+        BinaryOperator::Gt => [false, false, true],
+        BinaryOperator::GtEq => [false, true, true],
+        _ => return None,
+    })
+}
+
 fn binary(operator: &BinaryOperator, both: Box<[Node; 2]>, whole: &Expr) -> Result<Node> {
     let is_comparison = matches!(operator, BinaryOperator::Eq | BinaryOperator::NotEq);
     if is_comparison && both.iter().any(|side| matches!(side, Node::Literal(Cell::Null))) {
@@ -254,18 +292,12 @@ fn binary(operator: &BinaryOperator, both: Box<[Node; 2]>, whole: &Expr) -> Resu
     Ok(match operator {
         BinaryOperator::And => Node::And(both),
         BinaryOperator::Or => Node::Or(both),
-        BinaryOperator::Eq => Node::Compare(EQUAL, both),
-        BinaryOperator::NotEq => Node::Compare([true, false, true], both),
-        BinaryOperator::Lt => Node::Compare([true, false, false], both),
-        BinaryOperator::LtEq => Node::Compare([true, true, false], both),
-        BinaryOperator::Gt => Node::Compare([false, false, true], both),
-        BinaryOperator::GtEq => Node::Compare([false, true, true], both),
         BinaryOperator::Plus => Node::Arithmetic(Operator::Add, both),
         BinaryOperator::Minus => Node::Arithmetic(Operator::Subtract, both),
         BinaryOperator::Multiply => Node::Arithmetic(Operator::Multiply, both),
         BinaryOperator::Divide => Node::Arithmetic(Operator::Divide, both),
         BinaryOperator::Modulo => Node::Arithmetic(Operator::Remainder, both),
         BinaryOperator::StringConcat => Node::Call(Function::Concat, Vec::from(*both)),
-        _ => return Err(unsupported(operator)),
+        _ => Node::Compare(truths(operator).ok_or_else(|| unsupported(operator))?, both),
     })
 }

@@ -7,7 +7,7 @@ use lakereflex_core::config::{Compression, Drift};
 use lakereflex_core::{Error, Result, digest};
 use lakereflex_schema::{Action, Column, Maps, Path, RowKey};
 
-use super::run::Records;
+use super::records::Records;
 use super::staged::{check_partition_count, check_table_count};
 use super::{Outcome, Piece, Staged};
 use crate::batch::{Batch, Rows, Slot};
@@ -71,7 +71,7 @@ impl Share<'_> {
 }
 
 impl Lane {
-    pub(super) fn cell_kind(&self, name: &str) -> Option<CellKind> {
+    pub(crate) fn cell_kind(&self, name: &str) -> Option<CellKind> {
         let settled = self.cell_kinds.get(self.shape.new_key(name)).copied();
         if self.shape.casts_to_string(name) { Some(CellKind::Text) } else { settled }
     }
@@ -96,7 +96,7 @@ impl Lane {
         let (shape, mut resolver) = (&self.shape, self.shape.resolver());
         let mut is_kept = Cow::Borrowed(records.is_kept);
         if let Some(filter) = &shape.filter {
-            let holds = filter.holds(&batch);
+            let holds = filter.holds(&batch, records.is_delimited);
             staged.filtered =
                 is_kept.iter().zip(&holds).filter(|(is_kept, holds)| **is_kept && !**holds).count() as u64;
             is_kept = is_kept.iter().zip(holds).map(|(is_kept, holds)| is_kept & holds).collect();
@@ -123,6 +123,7 @@ impl Lane {
             add_source_columns(&mut batch, &rows, records);
         }
         (staged.records, staged.misfits, staged.discarded) = (batch.rows.into(), resolver.rescued, resolver.discarded);
+        staged.unmatched = rows.iter().filter(|row| records.is_unmatched[**row]).count() as u64;
         Ok((batch, rows))
     }
 

@@ -1,5 +1,6 @@
 //! Reads one object once, on several threads, into pieces that wait for their tables' schemas.
 mod lane;
+mod records;
 mod run;
 mod staged;
 mod turn;
@@ -30,6 +31,8 @@ pub struct Settings {
     /// One for each of the steps' lookups.
     pub dimensions: Vec<Arc<Dimension>>,
     pub lanes: Vec<Arc<Lane>>,
+    /// Whether the records are rows of delimited text. [`stage`] finds that out itself.
+    pub is_delimited: bool,
     /// If given, the records at other offsets are passed over.
     pub only: Option<Arc<HashSet<u64>>>,
     pub threads: usize,
@@ -64,13 +67,11 @@ pub fn stage(input: Box<dyn Read + Send>, size: u64, settings: &Settings, spool:
     let kinds: Vec<_> = settings.lanes.iter().map(|lane| dialect.kinds_with(|name| lane.cell_kind(name))).collect();
     let first = kinds.first().cloned().unwrap_or_default();
     let alike = settings.lanes.iter().zip(&kinds).filter(|(_, kinds)| **kinds == first);
-    let settings = Settings { lanes: alike.map(|(lane, _)| lane.clone()).collect(), ..settings.clone() };
+    let settings =
+        Settings { is_delimited: true, lanes: alike.map(|(lane, _)| lane.clone()).collect(), ..settings.clone() };
     let rows = AsJson::new(text, &dialect, &first);
     let mut outcomes = stage_adapted(rows, expected.saturating_mul(2), &settings, spool)?.into_iter();
-    let outcome = |kinds: &Vec<_>| match (*kinds == first).then(|| outcomes.next()).flatten() {
-        Some(Outcome::Staged(staged)) => Outcome::Staged(Box::new(Staged { is_delimited: true, ..*staged })),
-        other => other.unwrap_or(Outcome::Unread),
-    };
+    let outcome = |kinds: &Vec<_>| (*kinds == first).then(|| outcomes.next()).flatten().unwrap_or(Outcome::Unread);
     Ok(kinds.iter().map(outcome).collect())
 }
 
@@ -81,7 +82,8 @@ pub fn stage_rejects(
     settings: &Settings,
     spool: &Spool,
 ) -> Result<Vec<Outcome>> {
-    stage_adapted(Replayer::new(file, settings.steps.envelope.is_none()), size as usize, settings, spool)
+    let rows_of = settings.lanes.first().filter(|_| settings.is_delimited).cloned();
+    stage_adapted(Replayer::new(file, settings.steps.envelope.is_none(), rows_of), size as usize, settings, spool)
 }
 
 fn stage_adapted(adapter: impl Adapter, expected: usize, settings: &Settings, spool: &Spool) -> Result<Vec<Outcome>> {
@@ -89,11 +91,7 @@ fn stage_adapted(adapter: impl Adapter, expected: usize, settings: &Settings, sp
     let mut lines = Adapted::new(adapter, settings.rejects(spool), &places);
     let mut outcomes = Run::all(Box::new(&mut lines), Some(&places), expected, settings, spool)?;
     let broken = lines.into_rejects().finish()?;
-    for outcome in &mut outcomes {
-        if let Outcome::Staged(staged) = outcome {
-            staged.set_aside.add(broken.clone());
-        }
-    }
+    outcomes.iter_mut().for_each(|outcome| outcome.add_broken(&broken));
     Ok(outcomes)
 }
 

@@ -6,7 +6,6 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
@@ -14,15 +13,15 @@ use std::thread;
 use lakereflex_core::{Error, Result};
 use lakereflex_schema::Maps;
 
+use super::records::{Origin, Records};
 use super::turn::{Stop, Turn};
 use super::{Outcome, Settings, too_many_paths};
-use crate::batch::Slot;
+use crate::batch::{Batch, Slot};
 use crate::buffer::Buffer;
 use crate::encode::Encoder;
-use crate::input::{Chunk, Chunks, Place, Places};
+use crate::input::{Chunk, Chunks, Places};
 use crate::json::{self, Framing, PADDING, Parsed, Text, largest_array, widen_maps};
-use crate::rejects::{Cause, Rejects};
-use crate::shape::Verdicts;
+use crate::shape::Slice;
 use crate::{SetAside, Shape, Spool};
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -37,49 +36,6 @@ fn even_chunk_size(expected: usize, &Settings { threads, chunk_size, .. }: &Sett
     let even = expected / count;
     // A chunk ends at a record's boundary, a little short of its size.
     (even + even / 256).max(chunk_size / 32)
-}
-
-/// What the lanes share of one chunk, beside its batch.
-pub struct Records<'a> {
-    pub source: &'a str,
-    pub spool: &'a Spool,
-    pub shapes: &'a [&'a Shape],
-    pub chunk_size: usize,
-    pub text_size: usize,
-    pub is_kept: &'a [bool],
-    pub set_aside: SetAside,
-    text: &'a [u8],
-    spans: &'a [Range<u32>],
-    origin: &'a Origin,
-}
-
-/// Where a chunk lies in the text that is parsed, and its records in the source, if that is another text.
-struct Origin {
-    offset: u64,
-    places: Vec<(u64, Place)>,
-}
-
-impl Origin {
-    fn place(&self, span: &Range<u32>) -> Place {
-        let offset = self.offset + u64::from(span.start);
-        let adapted = self.places.partition_point(|(start, _)| *start <= offset).checked_sub(1);
-        adapted.map_or(Place { offset, length: span.len() }, |index| self.places[index].1)
-    }
-}
-
-impl Records<'_> {
-    pub fn place(&self, row: usize) -> Place {
-        self.origin.place(&self.spans[row])
-    }
-
-    pub fn describe<'a>(&self, failed: impl Iterator<Item = (usize, &'a Cause)>) -> Result<SetAside> {
-        let mut rejects = Rejects::new(self.source, Some(self.spool));
-        for (row, cause) in failed {
-            let Range { start, end } = self.spans[row];
-            rejects.failed(self.place(row), &self.text[start as usize..end as usize], cause)?;
-        }
-        rejects.finish()
-    }
 }
 
 /// Chunks finish in any order, and are added in theirs.
@@ -144,6 +100,7 @@ impl<'a> Run<'a> {
             (std::mem::take(&mut *lock(&run.turn)), std::mem::take(&mut lock(&run.output).outcomes));
         for outcome in &mut outcomes {
             if let Outcome::Staged(staged) = outcome {
+                staged.is_delimited = settings.is_delimited;
                 staged.record_path = turn.record_path.clone().filter(|_| turn.records == 1);
             }
         }
@@ -242,35 +199,62 @@ impl<'a> Run<'a> {
         for reject in rejects {
             broken.broken(origin.offset + reject.range.start as u64, &text[reject.range.clone()], &reject.reason())?;
         }
+        let mut outcomes: Vec<_> = settings.lanes.iter().map(|_| Outcome::Staged(Box::default())).collect();
+        let broken = broken.finish()?;
+        outcomes.iter_mut().for_each(|outcome| outcome.add_broken(&broken));
+        settings.steps.parse_strings(&mut batch)?;
+        let growth = self.shapes.iter().map(|shape| shape.growth(&batch)).max().unwrap_or(0);
         let is_wanted = |span| settings.only.as_ref().is_none_or(|only| only.contains(&origin.place(span).offset));
-        let mut verdicts = Verdicts::new(spans.iter().map(is_wanted).collect());
-        settings.steps.apply(&mut batch, &settings.dimensions, &mut verdicts)?;
-        settings.lanes.iter().for_each(|lane| lane.shape.prepare(&mut batch));
-        let mut records = Records {
-            source: &settings.source,
-            spool: self.spool,
-            shapes: &self.shapes,
-            chunk_size: self.chunk_size,
-            text_size: consumed,
-            is_kept: &verdicts.is_kept,
-            set_aside: broken.finish()?,
-            text,
-            spans: &spans,
-            origin,
+        let whole = Slice::new(batch, spans.iter().map(is_wanted).collect(), growth);
+        let (budget, mut spare) = (settings.chunk_size * 2, Slot::default());
+        let mut take = |mut slice: Slice| {
+            settings.steps.validate(&mut slice, settings.is_delimited);
+            self.shapes.iter().for_each(|shape| shape.prepare(&mut slice.batch));
+            let spans = &spans[slice.rows.clone()];
+            let own_text = spans.first().zip(spans.last()).map_or(0, |(first, last)| last.end - first.start);
+            let mut records = Records {
+                source: &settings.source,
+                spool: self.spool,
+                shapes: &self.shapes,
+                chunk_size: self.chunk_size,
+                text_size: own_text as usize + slice.growth,
+                is_delimited: settings.is_delimited,
+                is_kept: &slice.verdicts.is_kept,
+                is_unmatched: &slice.is_unmatched,
+                set_aside: SetAside::default(),
+                text,
+                spans,
+                origin,
+            };
+            records.set_aside = records.describe(slice.verdicts.failed.iter().map(|(row, cause)| (*row, &**cause)))?;
+            spare = self.give_to_lanes(slice.batch, &records, encoder, &mut outcomes);
+            Ok(())
         };
-        let failed = records.describe(verdicts.failed.iter().map(|(row, cause)| (*row, &**cause)))?;
-        records.set_aside.add(failed);
-        let mut outcomes: Vec<_> = settings.lanes.iter().map(|_| Outcome::Unread).collect();
-        let mut open = self.open_lanes();
-        // The last takes the batch itself, which spares most to a lane that wants all of it.
-        open.sort_by_key(|index| settings.lanes[*index].shape.takes_all());
-        let Some(last) = open.pop() else { return Ok((outcomes, batch.root)) };
-        for index in open {
-            outcomes[index] = settings.lanes[index].take(Cow::Borrowed(&batch), &records, encoder).0;
+        let mut look_up = |slice| settings.steps.look_up(slice, &settings.dimensions, budget, &mut take);
+        match growth > budget {
+            true => whole.cut(spans.iter().map(|span| span.len() * growth / consumed), budget).try_for_each(look_up)?,
+            false => look_up(whole)?,
         }
-        let spare;
-        (outcomes[last], spare) = settings.lanes[last].take(Cow::Owned(batch), &records, encoder);
         Ok((outcomes, spare))
+    }
+
+    fn give_to_lanes(
+        &self,
+        batch: Batch,
+        records: &Records,
+        encoder: &mut Option<Encoder>,
+        outcomes: &mut [Outcome],
+    ) -> Slot {
+        let (lanes, mut open) = (&self.settings.lanes, self.open_lanes());
+        // The last takes the batch itself, which spares most to a lane that wants all of it.
+        open.sort_by_key(|index| lanes[*index].shape.takes_all());
+        let Some(last) = open.pop() else { return batch.root };
+        for index in open {
+            outcomes[index].add(lanes[index].take(Cow::Borrowed(&batch), records, encoder).0);
+        }
+        let (outcome, spare) = lanes[last].take(Cow::Owned(batch), records, encoder);
+        outcomes[last].add(outcome);
+        spare
     }
 
     fn open_lanes(&self) -> Vec<usize> {

@@ -39,6 +39,8 @@ pub struct Staged {
     pub records: u64,
     /// Records for which the target's condition does not hold.
     pub filtered: u64,
+    /// Of the records, those that some lookup found nothing for.
+    pub unmatched: u64,
     /// Values that did not fit their type, and were rescued.
     pub misfits: u64,
     pub discarded: u64,
@@ -68,13 +70,27 @@ impl Outcome {
         }
     }
 
+    pub(super) fn add_broken(&mut self, broken: &SetAside) {
+        if let Self::Staged(staged) = self {
+            staged.set_aside.add(broken.clone());
+        }
+    }
+
     /// Adds what the next chunk gave.
     pub(super) fn add(&mut self, next: Self) {
         let Self::Staged(all) = self else { return };
-        let Self::Staged(more) = next else { return *self = next };
+        let more = match next {
+            Self::Staged(more) => *more,
+            Self::TooManyPaths(mut observed) => {
+                all.observed.merge(std::mem::take(&mut observed));
+                return *self = Self::TooManyPaths(Box::new(std::mem::take(&mut all.observed)));
+            }
+            Self::Failed(_) | Self::Unread => return *self = next,
+        };
         all.observed.merge(more.observed);
         all.records += more.records;
         all.filtered += more.filtered;
+        all.unmatched += more.unmatched;
         all.misfits += more.misfits;
         all.discarded += more.discarded;
         all.set_aside.add(more.set_aside);

@@ -6,7 +6,7 @@ mod unwrap;
 use lakereflex_core::config::{Reading, Unwrap};
 use lakereflex_core::{Error, Result};
 use lakereflex_schema::{Path, Step};
-pub use parts::largest_array;
+pub use parts::{content, largest_array, parts};
 pub use scanner::Scanner;
 
 #[derive(Clone, Debug)]

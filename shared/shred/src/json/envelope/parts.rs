@@ -6,7 +6,7 @@ use crate::json::skip::skip_value;
 use crate::json::{PADDING, Reason, Step, after_colon, skip_space, string};
 
 /// The content of the string at `quote`, and the position after it.
-fn content(text: &[u8], quote: usize) -> Step<(Cow<'_, [u8]>, usize)> {
+pub fn content(text: &[u8], quote: usize) -> Step<(Cow<'_, [u8]>, usize)> {
     let end = string::plain_end(text, quote + 1);
     if text[end] == b'"' {
         return Ok((text[quote + 1..end].into(), end + 1));

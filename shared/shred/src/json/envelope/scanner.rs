@@ -9,7 +9,7 @@ use super::parts::{key, parts};
 use super::{Envelope, unwrap};
 use crate::input::{Adapter, Lines, Place};
 use crate::json::framing::skip_filler;
-use crate::json::recover::{end_of_broken, line_end};
+use crate::json::recover::end_of_broken;
 use crate::json::skip::skip_value;
 use crate::json::{Fault, Framing, PADDING, Reason, Reject, Text, skip_space};
 use crate::{MAX_DEPTH, MAX_RECORD_BYTES};
@@ -165,8 +165,14 @@ impl Walk<'_> {
         if self.document.has_lines || bytes[start] != b'{' || bytes[start - 1] != b'\n' {
             return Ok(false);
         }
-        if line_end(text, start) == text.len() && !text.is_last && text.len() - start < WINDOW {
+        let next = skip_value(bytes, start, 0).map(|end| skip_space(bytes, end));
+        if text.may_go_on(next.map_or_else(|fault| fault, |next| Reason::Cut.at(next)))
+            && text.len() - start < MAX_RECORD_BYTES / 2
+        {
             return Err(Halt::NeedsInput);
+        }
+        if next.is_ok_and(|next| b",]}".contains(&bytes[next])) {
+            return Ok(false);
         }
         Ok(parts(bytes, start).any(|part| first.is_some_and(|first| first.matches(&part.key))))
     }

@@ -23,7 +23,7 @@ pub fn records(unwrap: Unwrap, text: &[u8], value: Range<usize>, emit: Emit) -> 
     match unwrap {
         Unwrap::CloudwatchLogs => return log_events(text, value.start, emit).ok_or("a CloudWatch Logs message"),
         Unwrap::Cloudtrail => cloudtrail_event(text, value.start, &mut out).ok_or("a CloudTrail event")?,
-        Unwrap::Dynamodb => dynamodb_record(text, value.start, &mut out).ok_or("a DynamoDB item or stream record")?,
+        Unwrap::Dynamodb => return dynamodb_records(text, value, emit).ok_or("a DynamoDB item or stream record"),
     }
     emit(value, &out);
     Ok(())
@@ -79,6 +79,24 @@ fn log_events(text: &[u8], start: usize, emit: Emit) -> Option<()> {
         record.extend_from_slice(members);
         emit(event, &record);
     }
+    Some(())
+}
+
+/// One record, an array of them, or the answer to a scan.
+fn dynamodb_records(text: &[u8], value: Range<usize>, emit: Emit) -> Option<()> {
+    let scanned = parts(text, value.start).find(|part| *part.key == *b"Items").map(|part| part.value.start);
+    let records = match scanned.into_iter().chain([value.start]).find(|start| text[*start] == b'[') {
+        Some(array) => parts(text, array).map(|element| element.value).collect(),
+        None => vec![value],
+    };
+    let plain = |record: &Range<usize>| {
+        let (mut wrapped, mut bare) = (Vec::new(), Vec::new());
+        dynamodb_record(text, record.start, &mut wrapped)
+            .map(|()| wrapped)
+            .or_else(|| item(text, record.start, 0, &mut bare).map(|()| bare))
+    };
+    let texts = records.iter().map(plain).collect::<Option<Vec<_>>>()?;
+    records.into_iter().zip(texts).for_each(|(record, plain)| emit(record, &plain));
     Some(())
 }
 
