@@ -85,6 +85,7 @@ def test_relationalize(example):
     assert example.report("run")["tables"][0]["children"] == {"lake.posts_comments": 2, "lake.posts_comments_tags": 2}
     assert list(columns(example, "posts")) == ["_row_id", "id", "stats_views", "comments_count"]
     assert list(columns(example, "posts_comments")) == ["_row_id", "_parent_id", "_index", "text", "tags_count"]
+    assert example.report("describe", "posts")["columns"][2]["source"] == "stats.views"
     posts, comments, tags = (example.rows(f"lake/posts{child}") for child in ("", "_comments", "_comments_tags"))
     assert [post["comments_count"] for post in posts] == [2, 0]
     assert [(row["_parent_id"], row["_index"]) for row in comments] == [(posts[0]["_row_id"], n) for n in (0, 1)]

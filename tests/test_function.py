@@ -163,3 +163,15 @@ def test_trino_reads_every_column_of_the_awkward_cases(bucket, trino):
     filled = ", ".join(f'count("{name}")' for name in columns)
     [[rows, *rest]] = trino.sql(f"SELECT count(*), {filled}, {checksums} FROM hive.{bucket.name}.t")
     assert rows == report["records"] and all(rest)
+
+
+def test_a_child_table_costs_a_warm_function_two_more_requests(aws, bucket):
+    bucket.configure("relationalize = true")
+    with Lambda(FUNCTION, bucket.env) as function:
+        counts = []
+        for key in ("raw/a", "raw/b", "raw/b"):
+            bucket.put(key, '{"items":[{"tags":[1]}]}')
+            aws.calls()
+            assert function.invoke(s3_event(bucket.name, key)) == DONE
+            counts.append(sum(aws.calls().values()))
+    assert counts[1:] == [6 + 2 * 2, 2]

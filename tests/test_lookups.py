@@ -38,11 +38,12 @@ def test_the_files_of_a_dimension_are_read_alike_in_the_encoding_that_is_given(c
     [
         ("id,name\n1,a\n2,b\n1,c\n", "rows 1 and 3 have the same id"),
         ('{"id":1}\n{"id":', "broken row"),
+        ("", "it is empty"),
         (None, "no such file"),
     ],
 )
 def test_a_faulty_dimension_publishes_nothing(cli, dimension, cause):
-    if dimension:
+    if dimension is not None:
         cli.write("dim", dimension)
     configure(cli, "lookup = [{ location = 'dim', on = 'id' }]")
     cli.write("raw/a", '{"id":2}')

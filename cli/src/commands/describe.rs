@@ -32,7 +32,7 @@ struct DescribedColumn {
     name: String,
     #[serde(rename = "type")]
     hive_type: String,
-    /// A JSON path into the record.
+    /// A JSON path into the record or, in a relationalized table, a path into the record or element.
     source: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     fields: Vec<DescribedColumn>,
@@ -51,10 +51,14 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
         true => Ledger::read(&*context.services.store, &Location::parse(&table.storage.location)?).await?,
         false => None,
     };
+    let is_flat = ledger.as_ref().is_some_and(|ledger| ledger.value.is_flat());
     let own_columns = ledger.map(|ledger| ledger.value.columns).unwrap_or_default();
     let column = |listed: &catalog::Column| {
-        let own = own_columns.iter().find(|own| own.name == listed.name).map(|own| described(own, "$"));
-        let (source, fields) = own.map(|own| (own.source, own.fields)).unwrap_or_default();
+        let own = own_columns.iter().find(|own| own.name == listed.name);
+        let (source, fields) = match own {
+            Some(own) if is_flat => (own.origin.key().map(str::to_owned), Vec::new()),
+            _ => own.map(|own| described(own, "$")).map(|own| (own.source, own.fields)).unwrap_or_default(),
+        };
         DescribedColumn { name: listed.name.clone(), hive_type: listed.hive_type.clone(), source, fields }
     };
     let mut partitions: Vec<_> =

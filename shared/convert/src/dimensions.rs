@@ -47,7 +47,8 @@ async fn files(store: &dyn Store, at: &Location) -> Result<Option<Vec<Entry>>> {
     if !at.is_folder()
         && let Some(file) = store.head(at).await?
     {
-        return Ok(Some(vec![file]));
+        // As a failed export leaves it. Every record would miss, for good.
+        return (file.size > 0).then(|| Some(vec![file])).ok_or_else(|| Error::config("it is empty"));
     }
     if delta::exists(store, at).await? {
         return Ok(None);
@@ -120,7 +121,7 @@ fn rewound(rows: BufWriter<std::fs::File>) -> Result<Text> {
 }
 
 async fn open(store: &Arc<dyn Store>, file: &Entry) -> Result<Text> {
-    if file.size > 0 && store.range(&file.location, 0..4).await?.is_some_and(|start| start == "PAR1") {
+    if store.range(&file.location, 0..4).await?.is_some_and(|start| start == "PAR1") {
         return rewound(lakereflex_tables::cat_parquet(store, file, BufWriter::new(tempfile::tempfile()?)).await?);
     }
     match store.open(&file.location, None).await? {

@@ -130,6 +130,11 @@ impl Ledger {
         self.partition_keys.iter().map(|key| key.name.as_str())
     }
 
+    /// Whether relationalize made it, so that its columns' keys are whole paths.
+    pub fn is_flat(&self) -> bool {
+        self.parent.is_some() || !self.nested.is_empty()
+    }
+
     /// The columns of the records before any are flattened.
     pub(crate) fn record_columns(&self) -> &[Column] {
         if self.nested.is_empty() { &self.columns } else { &self.nested }

@@ -76,9 +76,7 @@ impl<'a> Rows<'a> {
                 });
                 truths
             }
-            Node::Matches(text, regex) => {
-                self.map(text, |text| Some(regex.is_match(str::from_utf8(&text.text()?).ok()?)))
-            }
+            Node::Matches(text, regex) => self.map(text, |text| Some(regex.is_match(&text.text()?))),
             _ => self.map(node, to_boolean),
         }
     }

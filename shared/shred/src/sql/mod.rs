@@ -6,7 +6,7 @@ mod parse;
 
 pub use column::{Column, reaches};
 use lakereflex_schema::{Kind, Path, TimeFormat};
-use regex_lite::Regex;
+use regex::bytes::Regex;
 
 use crate::batch::{Batch, Cell};
 

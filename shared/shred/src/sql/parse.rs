@@ -1,7 +1,7 @@
 //! From the library's syntax tree to the part of SQL that we evaluate.
 use lakereflex_core::{Error, Result};
 use lakereflex_schema::{Kind, Path, Step, TimeFormat};
-use regex_lite::RegexBuilder;
+use regex::bytes::Regex;
 use sqlparser::ast::{
     AccessExpr, BinaryOperator, DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, InTarget,
     Subscript, UnaryOperator, Value,
@@ -107,22 +107,25 @@ fn not_if(is_negated: bool, node: Node) -> Node {
 }
 
 fn like_as_regex(pattern: &str, escape: Option<&str>) -> String {
-    let (mut regex, mut characters) = ("(?s)^".to_owned(), pattern.chars());
+    let (mut regex, mut characters) = ("^".to_owned(), pattern.chars());
     while let Some(character) = characters.next() {
         regex += &match character {
             _ if escape.is_some_and(|escape| escape.starts_with(character)) => {
-                regex_lite::escape(&characters.next().map(String::from).unwrap_or_default())
+                regex::escape(&characters.next().map(String::from).unwrap_or_default())
             }
             '%' => ".*".to_owned(),
             '_' => ".".to_owned(),
-            _ => regex_lite::escape(&character.to_string()),
+            _ => regex::escape(&character.to_string()),
         };
     }
-    regex + "$"
+    regex.push('$');
+    // With no anchors, the library can search for the literal text.
+    let regex = regex.strip_prefix("^.*").unwrap_or(&regex);
+    format!("(?s){}", regex.strip_suffix(".*$").unwrap_or(regex))
 }
 
 fn matches(text: Node, regex: &str) -> Result<Node> {
-    let regex = RegexBuilder::new(regex).build().map_err(|error| Error::config(error).context("its pattern"))?;
+    let regex = Regex::new(regex).map_err(|error| Error::config(error).context("its pattern"))?;
     Ok(Node::Matches(text.into(), regex))
 }
 

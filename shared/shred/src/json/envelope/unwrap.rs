@@ -1,10 +1,12 @@
 //! The envelopes of AWS services. Each function takes one valid value, and writes its records.
+use std::borrow::Cow;
 use std::ops::Range;
 
 use lakereflex_core::config::Unwrap;
 
-use super::parts::{Part, parts};
-use crate::json::number;
+use super::parts::{Part, key, parts};
+use crate::json::skip::skip_value;
+use crate::json::{number, skip_space};
 use crate::records::write_string;
 
 /// Their keys and types differ for every call of every service.
@@ -23,41 +25,50 @@ pub fn records(unwrap: Unwrap, text: &[u8], value: Range<usize>, emit: Emit) -> 
     match unwrap {
         Unwrap::CloudwatchLogs => return log_events(text, value.start, emit).ok_or("a CloudWatch Logs message"),
         Unwrap::Cloudtrail => cloudtrail_event(text, value.start, &mut out).ok_or("a CloudTrail event")?,
-        Unwrap::Dynamodb => return dynamodb_records(text, value, emit).ok_or("a DynamoDB item or stream record"),
-    }
+        Unwrap::Dynamodb => match dynamodb_record(text, value.start, &mut out) {
+            Some(end) => end,
+            None => return dynamodb_records(text, value.start, emit).ok_or("a DynamoDB item or stream record"),
+        },
+    };
     emit(value, &out);
     Ok(())
 }
 
-/// Copies the object or array at `start`, with each value as `write` gives it.
+/// Copies the object or array at `start`, in one pass. `write` takes each key and the start of its value. Like the
+/// functions below, it gives the position after what it has written.
 fn rewrite(
     text: &[u8],
     (start, brackets): (usize, &[u8; 2]),
     out: &mut Vec<u8>,
-    mut write: impl FnMut(&Part, &mut Vec<u8>) -> Option<()>,
-) -> Option<()> {
+    mut write: impl FnMut(&[u8], usize, &mut Vec<u8>) -> Option<usize>,
+) -> Option<usize> {
     out.push(Some(text[start]).filter(|opener| *opener == brackets[0])?);
-    for part in parts(text, start) {
-        out.extend_from_slice(&text[part.start..part.value.start]);
-        write(&part, out)?;
-        out.push(b',');
-    }
-    out.pop_if(|last| *last == b',');
-    out.push(brackets[1]);
-    Some(())
-}
-
-fn copy(text: &[u8], part: &Part, out: &mut Vec<u8>) -> Option<()> {
-    out.extend_from_slice(&text[part.value.clone()]);
-    Some(())
-}
-
-fn cloudtrail_event(text: &[u8], start: usize, out: &mut Vec<u8>) -> Option<()> {
-    rewrite(text, (start, b"{}"), out, |part, out| match &text[part.value.clone()] {
-        value if CLOUDTRAIL_TEXT.contains(&&*part.key) && value != b"null" => {
-            str::from_utf8(value).ok().map(|value| write_string(value, out))
+    let mut at = skip_space(text, start + 1);
+    while text[at] != brackets[1] {
+        let (key, value) = if brackets == b"{}" { key(text, at).ok()? } else { (Cow::default(), at) };
+        out.extend_from_slice(&text[at..value]);
+        at = skip_space(text, write(&key, value, out)?);
+        if text[at] == b',' {
+            out.push(b',');
+            at = skip_space(text, at + 1);
         }
-        _ => copy(text, part, out),
+    }
+    out.push(brackets[1]);
+    Some(at + 1)
+}
+
+fn copy(text: &[u8], start: usize, out: &mut Vec<u8>) -> Option<usize> {
+    skip_value(text, start, 0).ok().inspect(|end| out.extend_from_slice(&text[start..*end]))
+}
+
+fn cloudtrail_event(text: &[u8], start: usize, out: &mut Vec<u8>) -> Option<usize> {
+    rewrite(text, (start, b"{}"), out, |key, start, out| {
+        if !CLOUDTRAIL_TEXT.contains(&key) || text[start] == b'n' {
+            return copy(text, start, out);
+        }
+        let end = skip_value(text, start, 0).ok()?;
+        write_string(str::from_utf8(&text[start..end]).ok()?, out);
+        Some(end)
     })
 }
 
@@ -82,71 +93,71 @@ fn log_events(text: &[u8], start: usize, emit: Emit) -> Option<()> {
     Some(())
 }
 
-/// One record, an array of them, or the answer to a scan.
-fn dynamodb_records(text: &[u8], value: Range<usize>, emit: Emit) -> Option<()> {
-    let scanned = parts(text, value.start).find(|part| *part.key == *b"Items").map(|part| part.value.start);
-    let records = match scanned.into_iter().chain([value.start]).find(|start| text[*start] == b'[') {
-        Some(array) => parts(text, array).map(|element| element.value).collect(),
-        None => vec![value],
+/// An array of records, or the answer to a scan.
+fn dynamodb_records(text: &[u8], start: usize, emit: Emit) -> Option<()> {
+    let array = parts(text, start).find(|part| *part.key == *b"Items").map_or(start, |part| part.value.start);
+    let plain = |record: Part| {
+        let mut out = Vec::new();
+        dynamodb_record(text, record.value.start, &mut out).map(|_| (record.value, out))
     };
-    let plain = |record: &Range<usize>| {
-        let (mut wrapped, mut bare) = (Vec::new(), Vec::new());
-        dynamodb_record(text, record.start, &mut wrapped)
-            .map(|()| wrapped)
-            .or_else(|| item(text, record.start, 0, &mut bare).map(|()| bare))
-    };
-    let texts = records.iter().map(plain).collect::<Option<Vec<_>>>()?;
-    records.into_iter().zip(texts).for_each(|(record, plain)| emit(record, &plain));
+    let records: Vec<_> =
+        parts(text, Some(array).filter(|array| text[*array] == b'[')?).map(plain).collect::<Option<_>>()?;
+    records.into_iter().for_each(|(record, plain)| emit(record, &plain));
     Some(())
 }
 
-/// A full export's `Item` is the record. Elsewhere the images are made plain where they stand.
-fn dynamodb_record(text: &[u8], start: usize, out: &mut Vec<u8>) -> Option<()> {
-    let members: Vec<_> = parts(text, start).collect();
-    if let [only] = &members[..]
-        && *only.key == *b"Item"
-    {
-        return item(text, only.value.start, 0, out);
-    }
-    members.iter().find(|part| matches!(&*part.key, b"dynamodb" | b"Keys"))?;
-    let image = |part: &Part, out: &mut Vec<u8>| match DYNAMODB_IMAGES.contains(&&*part.key) {
-        true if text[part.value.start] != b'n' => item(text, part.value.start, 0, out),
-        _ => copy(text, part, out),
-    };
-    rewrite(text, (start, b"{}"), out, |part, out| match &*part.key {
-        b"dynamodb" => rewrite(text, (part.value.start, b"{}"), out, image),
-        _ => image(part, out),
+/// A full export's `Item` is the record. In a change, the images are made plain where they stand.
+fn dynamodb_record(text: &[u8], start: usize, out: &mut Vec<u8>) -> Option<usize> {
+    let exported = only_member(text, start, |key, value| (key == b"Item").then(|| item(text, value, 0, out))?);
+    exported
+        .or_else(|| {
+            out.clear();
+            item(text, start, 0, out)
+        })
+        .or_else(|| {
+            out.clear();
+            parts(text, start).find(|part| matches!(&*part.key, b"dynamodb" | b"Keys"))?;
+            let image = |key: &[u8], start: usize, out: &mut Vec<u8>| match DYNAMODB_IMAGES.contains(&key) {
+                true if text[start] != b'n' => item(text, start, 0, out),
+                _ => copy(text, start, out),
+            };
+            rewrite(text, (start, b"{}"), out, |key, start, out| match key {
+                b"dynamodb" => rewrite(text, (start, b"{}"), out, image),
+                _ => image(key, start, out),
+            })
+        })
+}
+
+fn only_member(text: &[u8], start: usize, write: impl FnOnce(&[u8], usize) -> Option<usize>) -> Option<usize> {
+    let (key, value) = (text[start] == b'{').then(|| key(text, skip_space(text, start + 1)).ok())??;
+    let closer = skip_space(text, write(&key, value)?);
+    (text[closer] == b'}').then_some(closer + 1)
+}
+
+fn item(text: &[u8], start: usize, depth: usize, out: &mut Vec<u8>) -> Option<usize> {
+    rewrite(text, (start, b"{}"), out, |_, start, out| attribute(text, start, depth + 1, out))
+}
+
+fn attribute(text: &[u8], start: usize, depth: usize, out: &mut Vec<u8>) -> Option<usize> {
+    only_member(text, start, |kind, value| match kind {
+        _ if depth > MAX_ITEM_DEPTH => None,
+        b"S" | b"B" | b"BOOL" | b"SS" | b"BS" => copy(text, value, out),
+        b"NULL" => skip_value(text, value, 0).ok().inspect(|_| out.extend_from_slice(b"null")),
+        b"N" => unquote_number(text, value, out),
+        b"NS" => rewrite(text, (value, b"[]"), out, |_, start, out| unquote_number(text, start, out)),
+        b"L" => rewrite(text, (value, b"[]"), out, |_, start, out| attribute(text, start, depth + 1, out)),
+        b"M" => item(text, value, depth, out),
+        _ => None,
     })
 }
 
-fn item(text: &[u8], start: usize, depth: usize, out: &mut Vec<u8>) -> Option<()> {
-    rewrite(text, (start, b"{}"), out, |part, out| attribute(text, part.value.start, depth + 1, out))
-}
-
-fn attribute(text: &[u8], start: usize, depth: usize, out: &mut Vec<u8>) -> Option<()> {
-    let mut members = parts(text, start);
-    let typed = members.next().filter(|_| members.next().is_none() && depth <= MAX_ITEM_DEPTH)?;
-    let list = (typed.value.start, b"[]");
-    match &*typed.key {
-        b"S" | b"B" | b"BOOL" | b"SS" | b"BS" => copy(text, &typed, out),
-        b"NULL" => {
-            out.extend_from_slice(b"null");
-            Some(())
-        }
-        b"N" => unquote_number(text, &typed, out),
-        b"NS" => rewrite(text, list, out, |part, out| unquote_number(text, part, out)),
-        b"L" => rewrite(text, list, out, |part, out| attribute(text, part.value.start, depth + 1, out)),
-        b"M" => item(text, typed.value.start, depth, out),
-        _ => None,
-    }
-}
-
 /// Digits that JSON would not take as a number stay a string.
-fn unquote_number(text: &[u8], part: &Part, out: &mut Vec<u8>) -> Option<()> {
-    let start = part.value.start;
-    if text[start] == b'"' && number::parse(text, start + 1).is_ok_and(|(_, end)| end + 1 == part.value.end) {
-        out.extend_from_slice(&text[start + 1..part.value.end - 1]);
-        return Some(());
+fn unquote_number(text: &[u8], start: usize, out: &mut Vec<u8>) -> Option<usize> {
+    match number::parse(text, start + 1) {
+        Ok((_, end)) if text[start] == b'"' && text[end] == b'"' => {
+            out.extend_from_slice(&text[start + 1..end]);
+            Some(end + 1)
+        }
+        _ => copy(text, start, out),
     }
-    copy(text, part, out)
 }
