@@ -58,7 +58,8 @@ def expression(r, kind, depth):
         "truth": "(B AND B)|(B OR B)|(NOT B)|(B AND B OR NOT B)|(N ? N)|(T ? T)|(B = B)|(N IS NULL)|(T IS NOT NULL)"
         "|(B IS TRUE)|(B IS NOT FALSE)|(N IS DISTINCT FROM N)|(T IS NOT DISTINCT FROM T)|(N IN (1, N))"
         "|(N NOT IN (1, 2, NULL))|(T NOT IN (T, T))|(N BETWEEN N AND N)|(N NOT BETWEEN -1 AND N)|(T LIKE 'a%')"
-        "|(T NOT LIKE '_')|(T LIKE '%')|(T LIKE '%t_%')|(T ILIKE '%TÉ')|(T LIKE '%!%' ESCAPE '!')|starts_with(T, T)|regexp_matches(T, '^[a-b]+$')",
+        "|(T NOT LIKE '_')|(T LIKE '%')|(T LIKE '%t_%')|(T ILIKE '%TÉ')"
+        "|(T LIKE '%!%' ESCAPE '!')|starts_with(T, T)|regexp_matches(T, '^[a-b]+$')",
     }
     if depth == 0 or r.random() < 0.15:
         return f"({r.choice(simple[kind])})"
