@@ -148,6 +148,13 @@ def test_a_misfit_stays_one(cli):
     assert cli.cat() == [record]
 
 
+def test_an_empty_array_keeps_its_count_when_the_table_takes_no_new_columns(cli):
+    configure(cli, target="relationalize = true\ndrift = 'rescue'")
+    add(cli, "a", {"n": 1, "l": []})
+    add(cli, "b", {"l": []}, {"l": [1]})
+    assert [(row["l_count"], row["_rescued"]) for row in cli.rows()] == [(0, None), (0, None), (None, {"/l": "[1]"})]
+
+
 def test_a_full_table_keeps_its_commonest_fields_and_says_so(cli):
     configure(cli, target="relationalize = true")
     wide = {f"part_{a}": {f"{a}{'x' * n}": 1 for n in range(60)} for a in "abcdefghijklmnopqrstuvwxyzABCD"}
