@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -141,10 +141,17 @@ def memory(names: list[str], mib: int, seed: int) -> None:
         print(f"| {name} | {' | '.join(f'{peak:.0f} MB' for peak in peaks)} |", flush=True)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def command_line(
+    description: str | None,
+    kind: str,
+    names: Iterable[str],
+    speed: Callable[[list[str], int, int, int], None],
+    memory: Callable[[list[str], int, int], None],
+) -> None:
+    """`names` are what `--only` chooses from, and `kind` is what the help calls them."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("what", choices=["speed", "memory"])
-    parser.add_argument("--only", default=",".join(workloads.WORKLOADS), help="workloads, with commas between")
+    parser.add_argument("--only", default=",".join(names), help=f"{kind}, with commas between")
     parser.add_argument("--mib", type=int, default=128)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=7)
@@ -153,3 +160,7 @@ if __name__ == "__main__":
         speed(args.only.split(","), args.mib, args.seed, args.rounds)
     else:
         memory(args.only.split(","), args.mib, args.seed)
+
+
+if __name__ == "__main__":
+    command_line(__doc__, "workloads", workloads.WORKLOADS, speed, memory)

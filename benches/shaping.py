@@ -4,7 +4,6 @@
 See docs/benchmarks.md. Build with `cargo build --release --workspace` first, and run nothing else meanwhile.
 """
 
-import argparse
 import json
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import tempfile
 from pathlib import Path
 from random import Random
 
-from compare import LAKEREFLEX, ROOT, SET_ASIDE, Run, measure, median, repeated_on_disk_and_s3, workload
+from compare import LAKEREFLEX, ROOT, SET_ASIDE, Run, command_line, measure, median, repeated_on_disk_and_s3, workload
 from shaping_peers import JOBS
 from workloads import WORDS
 
@@ -111,14 +110,4 @@ def memory(jobs: list[str], mib: int, seed: int) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["speed", "memory"])
-    parser.add_argument("--only", default=",".join(CASES), help="jobs, with commas between")
-    parser.add_argument("--mib", type=int, default=128)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=7)
-    args = parser.parse_args()
-    if args.what == "speed":
-        speed(args.only.split(","), args.mib, args.seed, args.rounds)
-    else:
-        memory(args.only.split(","), args.mib, args.seed)
+    command_line(__doc__, "jobs", CASES, speed, memory)
