@@ -29,7 +29,7 @@ Parameters:
   SyncBucket:
     Type: String
     Default: ""
-    Description: The existing bucket that holds the Delta tables. It must send its events to EventBridge. Empty publishes none.
+    Description: The existing bucket that holds the Delta and Iceberg tables. It must send its events to EventBridge. Empty publishes none.
   SyncPrefix:
     Type: String
     Default: ""
@@ -43,6 +43,10 @@ Parameters:
     Type: CommaDelimitedList
     Default: ""
     Description: ARNs for the config's read_from folders outside SyncPrefix, such as arn:aws:s3:::other/shared/*.
+  SyncDatabase:
+    Type: String
+    Default: ""
+    Description: A second Glue database, which holds Iceberg tables that the config names as glue_table. It is only read.
   CrawlBucket:
     Type: String
     Default: ""
@@ -115,6 +119,7 @@ Conditions:
   UsesQueue: !And [!Condition Converts, !Equals [!Ref CreateSourceBucket, "false"]]
   Syncs: !Not [!Equals [!Ref SyncBucket, ""]]
   ReadsElsewhere: !Not [!Equals [!Join ["", !Ref SyncReadFrom], ""]]
+  HasSyncDatabase: !Not [!Equals [!Ref SyncDatabase, ""]]
   Crawls: !Not [!Equals [!Ref CrawlBucket, ""]]
   ServesOthers: !Not [!Equals [!Ref PartitionsBucket, ""]]
   KeepsPartitions: !Or [!Condition Crawls, !Condition ServesOthers]
@@ -410,6 +415,16 @@ Resources:
                   Action: s3:GetObject
                   Resource: !Ref SyncReadFrom
                 - !Ref AWS::NoValue
+              - !If
+                - HasSyncDatabase
+                - Sid: ReadPointers
+                  Effect: Allow
+                  Action: glue:GetTable
+                  Resource:
+                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
+                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${SyncDatabase}
+                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${SyncDatabase}/*
+                - !Ref AWS::NoValue
               - Sid: ListLogs
                 Effect: Allow
                 Action: s3:ListBucket
@@ -472,6 +487,9 @@ Resources:
           object:
             key:
               - wildcard: !Sub ${SyncPrefix}*_delta_log/*.json
+              - wildcard: !Sub ${SyncPrefix}*.metadata.json
+              - wildcard: !Sub ${SyncPrefix}*.metadata.json.gz
+              - wildcard: !Sub ${SyncPrefix}*metadata/version-hint.text
       Targets:
         - Id: manifests
           Arn: !GetAtt ManifestsQueue.Arn

@@ -2,6 +2,7 @@ import itertools
 import os
 
 import pytest
+from hdfs import Hdfs
 from stack import Aws, Trino
 from support import Cli
 
@@ -19,11 +20,21 @@ def aws():
         yield server
 
 
+def installed(variable):
+    if variable not in os.environ:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs a server: install micromamba or set {variable}")
+    return os.environ[variable]
+
+
 @pytest.fixture(scope="session")
 def trino(aws):
-    if "TRINO_HOME" not in os.environ:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Trino: install micromamba or set TRINO_HOME")
-    with Trino(aws, os.environ["TRINO_HOME"]) as server:
+    with Trino(aws, installed("TRINO_HOME")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def hdfs():
+    with Hdfs(installed("HADOOP_JARS")) as server:
         yield server
 
 

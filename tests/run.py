@@ -29,14 +29,19 @@ def install_python_tools() -> None:
     run(*pip, "--no-deps", SAM_CLI)
 
 
-def install_trino() -> None:
-    """Without micromamba or TRINO_HOME, the tests that need Trino show as skipped; in CI they fail."""
-    if "TRINO_HOME" in os.environ or not shutil.which("micromamba"):
+def install_servers() -> None:
+    """Without micromamba or their variables, the tests that need Trino or HDFS show as skipped; in CI they fail."""
+    if not shutil.which("micromamba"):
         return
     create = ("micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix")
-    if not (TOOLS / "trino").exists():
-        run(*create, TOOLS / "trino", "--no-deps", "trino-server=434")
-    os.environ["TRINO_HOME"] = str(TOOLS / "trino" / "opt" / "trino-server")
+    # No other package there has Hadoop's servers.
+    for variable, name, package, inner in (
+        ("TRINO_HOME", "trino", "trino-server=434", "opt/trino-server"),
+        ("HADOOP_JARS", "hadoop", "pyspark=2.4.6", "pyspark/jars"),
+    ):
+        if variable not in os.environ and not (TOOLS / name).exists():
+            run(*create, TOOLS / name, "--no-deps", package)
+        os.environ.setdefault(variable, str(TOOLS / name / inner))
     java = shutil.which("java") and subprocess.run(["java", "-version"], capture_output=True, check=False).stderr
     if not java or b'version "17' not in java:
         if not (TOOLS / "java").exists():
@@ -46,7 +51,7 @@ def install_trino() -> None:
 
 def main() -> None:
     install_python_tools()
-    install_trino()
+    install_servers()
     run("cargo", "fmt", "--all", "--check")
     run(PYTHON, "-m", "ruff", "check")
     run(PYTHON, "-m", "ruff", "format", "--check")

@@ -72,7 +72,7 @@ def test_a_broken_table_is_refused_with_nothing_written(cli, name):
     for command in ("sync", "files", "cat"):
         done = cli(command, root, status=1)
         assert str(root) in done.stderr and not done.stdout
-        assert re.search(r"at version \d|no (converted table or )?Delta table", done.stderr)
+        assert re.search(r"at version \d|no (converted, )?Delta or Iceberg table", done.stderr)
     assert sorted(cli.folder.rglob("*")) == before
 
 

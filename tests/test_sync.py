@@ -297,7 +297,7 @@ def test_a_gap_is_refused_unless_a_checkpoint_covers_it(cli):
     sync(cli)
     assert ids(cli) == [0, 1, 2, 3]
     shutil.rmtree(cli.folder / "t/_delta_log")
-    assert "no Delta table" in cli("sync", "t", status=1).stderr and both(OnDisk, cli).state("stale")
+    assert "no Delta or Iceberg table" in cli("sync", "t", status=1).stderr and both(OnDisk, cli).state("stale")
 
 
 def test_files_and_cat_at_an_older_version_or_time(cli):
@@ -400,7 +400,7 @@ def test_a_table_that_is_gone_from_a_folder_is_stale(cli):
         on_disk(cli, path).create(ID)
     cli("sync", "lake")
     shutil.rmtree(cli.folder / "lake/b")
-    assert "no Delta table at" in cli("sync", "lake", status=1).stderr
+    assert "no Delta or Iceberg table at" in cli("sync", "lake", status=1).stderr
     assert OnDisk(cli, "athena", "b").state("stale") and not both(OnDisk, cli, "a").state("stale")
 
 

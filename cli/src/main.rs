@@ -13,7 +13,7 @@ use context::{Context, Globals};
 use lakereflex_core::Result;
 use output::Status;
 
-/// Turns files and Delta tables into tables that Athena and Redshift Spectrum can query.
+/// Turns files, and Delta and Iceberg tables, into tables that Athena and Redshift Spectrum can query.
 #[derive(Parser)]
 #[command(
     version,
@@ -34,11 +34,11 @@ enum Command {
     Crawl(crawl::Args),
     /// Show the format, compression and columns of files
     Classify(classify::Args),
-    /// Publish Delta tables as NAME_spectrum and NAME_athena
+    /// Publish Delta and Iceberg tables as NAME_spectrum and NAME_athena
     Sync(sync::Args),
-    /// Print a converted table's records, or a Delta table's rows, as JSON Lines
+    /// Print a converted table's records, or the rows of a Delta or Iceberg table or of Parquet files, as JSON Lines
     Cat(cat::Args),
-    /// List a Delta table's live data files
+    /// List a Delta or Iceberg table's live data files
     Files(files::Args),
     /// Show the types that JSON or CSV files hold, with their counts
     Schema(schema::Args),

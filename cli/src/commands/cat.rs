@@ -1,33 +1,44 @@
 use std::io::Write;
 
-use lakereflex_core::{Error, Location, Result};
-use lakereflex_tables::delta::{self, At};
+use lakereflex_core::iceberg::is_metadata_file;
+use lakereflex_core::store::Entry;
+use lakereflex_core::{Error, Result};
 
-use super::VersionArgs;
+use super::table::{TableArgs, readable};
 use crate::context::Context;
 use crate::output::{Status, Stdout};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The table's folder: a path or an S3 URL
-    location: String,
+    /// A table's folder, an Iceberg metadata file, or Parquet files: paths, or S3 or HDFS URLs
+    #[arg(required = true, value_name = "LOCATION")]
+    locations: Vec<String>,
     #[command(flatten)]
-    version: VersionArgs,
-    /// Leave a Delta table's column out, such as a variant
+    table: TableArgs,
+    /// Leave a Delta or Iceberg table's column out, such as a variant
     #[arg(long, value_name = "NAME")]
     omit_column: Vec<String>,
 }
 
 pub async fn execute(args: Args, context: &Context) -> Result<Status> {
-    let (store, root, at) = (&context.services.store, Location::parse(&args.location)?.as_folder(), args.version.at()?);
-    if delta::exists(&**store, &root).await? {
-        lakereflex_tables::cat(&delta::Table::open(store, &root, at).await?, &args.omit_column, &mut Stdout).await?;
-    } else if at != At::Latest || !args.omit_column.is_empty() {
-        return Err(Error::config(format!(
-            "--version, --as-of and --omit-column need a Delta table, and {root} is none"
-        )));
+    let (at, store) = readable(&args.locations[0], context)?;
+    let is_one = args.locations.len() == 1;
+    let names_version = is_metadata_file(&at) || args.table.iceberg.glue_table.is_some();
+    if is_one && (names_version || lakereflex_tables::exists(&*store, &at.as_folder()).await?) {
+        let table = args.table.open(&store, &at, context).await?;
+        lakereflex_tables::cat(&store, (table.head(), table.files().await?), &args.omit_column, &mut Stdout).await?;
+    } else if args.table.are_given() || !args.omit_column.is_empty() {
+        return Err(Error::config(format!("these options need one Delta or Iceberg table, and {at} is none")));
+    } else if is_one && (at.is_folder() || store.head(&at).await?.is_none()) {
+        lakereflex_convert::cat(&*store, &at.as_folder(), Stdout).await?;
     } else {
-        lakereflex_convert::cat(&**store, &root, Stdout).await?;
+        let mut files = Vec::<Entry>::new();
+        for text in &args.locations {
+            let (at, store) = readable(text, context)?;
+            let file = store.head(&at).await?.filter(|_| !at.is_folder());
+            files.push(file.ok_or_else(|| Error::config(format!("{at} is not a Parquet file")))?);
+        }
+        lakereflex_tables::cat_parquet(&store, files, &mut Stdout).await?;
     }
     Stdout.flush()?;
     Ok(Status::Done)

@@ -43,9 +43,8 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
         return Err(Error::config(format!("{} is a location, and not a table's name", args.table))
             .with_hint("a table is named after its last folder unless told"));
     }
-    let given = args.table.to_lowercase();
-    let (database, table) = given.split_once('.').unwrap_or((&context.database, &given));
-    let name = TableName { database: database.to_owned(), table: lakereflex_schema::names::safe(table) };
+    let given = TableName::parse(&args.table, &context.database);
+    let name = TableName { table: lakereflex_schema::names::safe(&given.table), ..given };
     let (catalog, table) = find(&name, context).await?;
     let ledger = match catalog::register::is_ours(&table) {
         true => Ledger::read(&*context.services.store, &Location::parse(&table.storage.location)?).await?,

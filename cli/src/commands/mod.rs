@@ -9,12 +9,12 @@ pub mod replay;
 pub mod run;
 pub mod schema;
 pub mod sync;
+mod table;
 
 use std::path::Path;
 
 use lakereflex_core::config::{ConvertJob, Reading, Source, TextSettings, Unwrap, Written};
 use lakereflex_core::{Error, Result};
-use lakereflex_tables::delta::At;
 
 const SOURCE_HINT: &str =
     "a source is a whole file or folder name; in place of a wildcard, use a capture such as raw/{name}.json";
@@ -73,21 +73,5 @@ impl SourceArgs {
             ..ConvertJob::default()
         };
         lakereflex_convert::check(std::slice::from_ref(&job)).map(|()| job)
-    }
-}
-
-#[derive(clap::Args)]
-pub struct VersionArgs {
-    /// Read this version of a Delta table [default: the newest]
-    #[arg(long, value_name = "N")]
-    version: Option<u64>,
-    /// Read the version that was the newest at this time, as in 2027-01-04T09:30:00Z. Without an offset it is UTC
-    #[arg(long, value_name = "TIME", conflicts_with = "version")]
-    as_of: Option<String>,
-}
-
-impl VersionArgs {
-    fn at(&self) -> Result<At> {
-        self.as_of.as_deref().map_or(Ok(self.version.map_or(At::Latest, At::Version)), At::parse_time)
     }
 }

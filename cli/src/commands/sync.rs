@@ -4,13 +4,14 @@ use std::time::Duration;
 use lakereflex_core::config::{SyncJob, SyncSettings};
 use lakereflex_core::{Error, Location, Result};
 
+use super::table::IcebergArgs;
 use crate::context::Context;
 use crate::output::{self, Status};
 use crate::summary::sync as summary;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A Delta table's folder, or a folder of tables: a path or an S3 URL
+    /// A Delta or Iceberg table's folder, a folder of tables, or an Iceberg metadata file: a path or an S3 URL
     location: String,
     /// The NAME of NAME_spectrum and NAME_athena [default: the table's folder's]
     #[arg(long, value_name = "NAME")]
@@ -24,7 +25,7 @@ pub struct Args {
     /// Do not keep NAME_athena
     #[arg(long)]
     no_athena: bool,
-    /// Also keep NAME, for Athena's own Delta reader
+    /// Also keep NAME, for the engines' own Delta or Iceberg readers
     #[arg(long)]
     native: bool,
     /// Keep manifests and copies here [default: the table's folder]
@@ -36,6 +37,8 @@ pub struct Args {
     /// How long a copy or manifest stays once nothing lists it [default: 60]
     #[arg(long, value_name = "N")]
     grace_minutes: Option<u32>,
+    #[command(flatten)]
+    iceberg: IcebergArgs,
 }
 
 impl Args {
@@ -44,6 +47,7 @@ impl Args {
         job.spectrum &= !self.no_spectrum;
         job.athena &= !self.no_athena;
         job.native |= self.native;
+        job.is_moved |= self.iceberg.moved;
         job.omit_columns.extend(self.omit_column.iter().cloned());
         job.grace = self.grace_minutes.map_or(job.grace, |minutes| Duration::from_mins(minutes.into()));
         job.check().map(|()| job)
@@ -54,7 +58,11 @@ impl Args {
         let settings = SyncSettings { location: self.location.clone(), ..SyncSettings::default() };
         // With no entry, the caller's own rights are the only limit to what is read.
         let plain = SyncJob { read_from: None, ..SyncJob::new(settings, Path::new("."))? };
+        let named = (plain.metadata.clone(), self.iceberg.glue_table.clone());
         let mut job = SyncJob::closest(configured, &plain.location).unwrap_or(plain);
+        if named != (None, None) {
+            (job.metadata, job.glue_table) = named;
+        }
         job.table = self.table.clone().or(job.table);
         job.manifests = self.manifests.as_deref().map_or(Ok(job.manifests), Location::parse)?.as_folder();
         let inner = configured
@@ -70,8 +78,9 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
     if let (Some(location), true) =
         (report.empty_locations.last(), report.tables.is_empty() && report.failures.is_empty())
     {
-        return Err(Error::other(format!("there is no Delta table at or under {location}"))
-            .with_hint("a Delta table's folder has a _delta_log/ in it"));
+        return Err(Error::other(format!("there is no Delta or Iceberg table at or under {location}")).with_hint(
+            "a table's folder has a _delta_log/ in it, or a metadata/ with files such as v1.metadata.json",
+        ));
     }
     summary::problems(&report);
     output::report(&report, &summary::lines(&report, context), context.json);

@@ -23,10 +23,15 @@ pub fn warnings(report: &Report) {
     for table in &report.tables {
         table.warnings.iter().for_each(|warning| aside(&format!("warning: {}: {warning}", table.location)));
     }
+    for table in &report.passed_over {
+        aside(&format!(
+            "warning: passed over {table}, an Iceberg table of a metastore; give it an entry with its glue_table"
+        ));
+    }
     report
         .empty_locations
         .iter()
-        .for_each(|location| aside(&format!("warning: there is no Delta table at or under {location}")));
+        .for_each(|location| aside(&format!("warning: there is no Delta or Iceberg table at or under {location}")));
 }
 
 pub fn lines(report: &Report, context: &Context) -> Vec<String> {
@@ -43,7 +48,7 @@ pub fn lines(report: &Report, context: &Context) -> Vec<String> {
 }
 
 fn table_lines(table: &Synced, context: &Context) -> Vec<String> {
-    let Synced { location, version, .. } = table;
+    let (location, version) = (&table.location, table.format.version(table.version));
     let news = match table.mode {
         Mode::Unchanged => "nothing new since",
         _ if context.dry_run => "would publish",
@@ -55,7 +60,7 @@ fn table_lines(table: &Synced, context: &Context) -> Vec<String> {
         (
             true,
             format!(
-                "{}: {news} version {version} of {location}, {}{partitions}",
+                "{}: {news} {version} of {location}, {}{partitions}",
                 table.names.join(", "),
                 count(table.files, "file")
             ),

@@ -14,7 +14,7 @@ pub async fn cat<W: Write + Send + 'static>(store: &dyn Store, table: &Location,
     let mut files: Vec<_> = store.list(table).try_collect().await?;
     files.retain(|file| is_data(&file.location, table) && file.size > 0);
     // Read after the listing, the ledger has the columns of every listed file.
-    let no_table = || Error::other(format!("there is no converted table or Delta table at {table}"));
+    let no_table = || Error::other(format!("there is no converted, Delta or Iceberg table at {table}"));
     let ledger = Arc::new(Ledger::read(store, table).await?.ok_or_else(no_table)?.value);
     for file in files {
         let at = file.location;

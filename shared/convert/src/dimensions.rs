@@ -9,7 +9,7 @@ use lakereflex_core::{Error, Kind, Location, Result, blocking};
 use lakereflex_schema::Observed;
 use lakereflex_shred::delimited::{CellKind, CellKinds};
 use lakereflex_shred::{Dimension, Keep, Lane, Outcome, Piece, Settings, Spool, Staged, stage, too_many_paths};
-use lakereflex_tables::delta::{self, At, Head};
+use lakereflex_tables::{At, Head, delta};
 use tokio::sync::Mutex;
 
 use crate::table::is_data;
@@ -101,7 +101,7 @@ async fn refresh(
         None => {
             let table = delta::Table::open(store, &lookup.location.as_folder(), At::Latest).await?;
             let mut rows = BufWriter::new(tempfile::tempfile()?);
-            lakereflex_tables::cat(&table, &[], &mut rows).await?;
+            lakereflex_tables::cat(store, (&table.head, table.files().await?), &[], &mut rows).await?;
             let settings = settings(converter, (&lookup.location, TextSettings::default()), &CellKinds::new());
             read(rewound(rows)?, settings, &spool, &mut pieces).await?;
             Origin::Delta(Box::new(table.head))
@@ -122,7 +122,9 @@ fn rewound(rows: BufWriter<std::fs::File>) -> Result<Text> {
 
 async fn open(store: &Arc<dyn Store>, file: &Entry) -> Result<Text> {
     if store.range(&file.location, 0..4).await?.is_some_and(|start| start == "PAR1") {
-        return rewound(lakereflex_tables::cat_parquet(store, file, BufWriter::new(tempfile::tempfile()?)).await?);
+        let mut rows = BufWriter::new(tempfile::tempfile()?);
+        lakereflex_tables::cat_parquet(store, vec![file.clone()], &mut rows).await?;
+        return rewound(rows);
     }
     match store.open(&file.location, None).await? {
         Opened::Object(object) => Ok((object.reader, object.size)),

@@ -5,6 +5,7 @@ pub mod config;
 mod digest;
 mod error;
 pub mod hive;
+pub mod iceberg;
 mod lease;
 mod location;
 mod notice;

@@ -3,22 +3,34 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::{Error, Result};
 
-/// An object or folder, on S3 or on local disk. A folder's key ends with `/`, or is empty.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Host {
+    Disk,
+    Bucket(String),
+    NameNode(String),
+}
+
+/// An object or folder, on S3, local disk or HDFS. A folder's key ends with `/`, or is empty.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Location {
-    bucket: Option<String>,
+    host: Host,
     key: String,
 }
 
 impl Location {
     pub fn s3(bucket: impl Into<String>, key: impl Into<String>) -> Self {
-        Self { bucket: Some(bucket.into()), key: key.into() }
+        Self { host: Host::Bucket(bucket.into()), key: key.into() }
+    }
+
+    /// `parse` never gives one, since only some commands read HDFS, and none writes it.
+    pub fn hdfs(name_node: impl Into<String>, path: impl Into<String>) -> Self {
+        Self { host: Host::NameNode(name_node.into()), key: path.into() }
     }
 
     /// A path that is already absolute.
     pub fn local(path: &Path) -> Result<Self> {
         let key = path.to_str().ok_or_else(|| Error::bad_data(format!("the path {path:?} is not UTF-8")))?;
-        Ok(Self { bucket: None, key: key.to_owned() })
+        Ok(Self { host: Host::Disk, key: key.to_owned() })
     }
 
     /// Reads `s3://bucket/key`, or a path relative to the working directory.
@@ -44,7 +56,11 @@ impl Location {
     }
 
     pub fn bucket(&self) -> Option<&str> {
-        self.bucket.as_deref()
+        if let Host::Bucket(bucket) = &self.host { Some(bucket) } else { None }
+    }
+
+    pub fn name_node(&self) -> Option<&str> {
+        if let Host::NameNode(server) = &self.host { Some(server) } else { None }
     }
 
     /// The object key, or the absolute path.
@@ -61,7 +77,7 @@ impl Location {
     }
 
     pub fn with_key(&self, key: impl Into<String>) -> Self {
-        Self { bucket: self.bucket.clone(), key: key.into() }
+        Self { host: self.host.clone(), key: key.into() }
     }
 
     pub fn join(&self, relative: &str) -> Self {
@@ -78,13 +94,13 @@ impl Location {
     /// The folders above, innermost first.
     pub fn ancestors(&self) -> impl Iterator<Item = Self> {
         let ends = self.key.trim_end_matches('/').rmatch_indices('/').map(|(slash, _)| slash + 1);
-        let bucket_root = (self.bucket.is_some() && !self.key.is_empty()).then_some(0);
+        let bucket_root = (self.bucket().is_some() && !self.key.is_empty()).then_some(0);
         ends.chain(bucket_root).map(|end| self.with_key(&self.key[..end]))
     }
 
     /// The rest of the key, if this lies in `folder`.
     pub fn relative_to(&self, folder: &Self) -> Option<&str> {
-        let rest = self.key.strip_prefix(&folder.key).filter(|_| self.bucket == folder.bucket)?;
+        let rest = self.key.strip_prefix(&folder.key).filter(|_| self.host == folder.host)?;
         if folder.is_folder() { Some(rest) } else { rest.strip_prefix('/') }
     }
 }
@@ -107,9 +123,10 @@ fn resolve_folders(path: &Path) -> PathBuf {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.bucket {
-            Some(bucket) => write!(f, "s3://{bucket}/{}", self.key),
-            None => f.write_str(&self.key),
+        match &self.host {
+            Host::Bucket(bucket) => write!(f, "s3://{bucket}/{}", self.key),
+            Host::NameNode(server) => write!(f, "hdfs://{server}{}", self.key),
+            Host::Disk => f.write_str(&self.key),
         }
     }
 }

@@ -27,6 +27,6 @@ impl Services {
     }
 
     pub fn catalog_for(&self, table: &Location) -> &dyn Catalog {
-        if table.bucket().is_some() { &*self.glue } else { &*self.embedded }
+        if table.bucket().or(table.name_node()).is_some() { &*self.glue } else { &*self.embedded }
     }
 }

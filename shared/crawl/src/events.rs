@@ -129,11 +129,7 @@ impl Crawler {
     }
 
     fn named(&self, job: &PartitionsJob) -> TableName {
-        let name = job.table.to_lowercase();
-        name.split_once('.').map_or_else(
-            || self.name(&name),
-            |(database, table)| TableName { database: database.to_owned(), table: table.to_owned() },
-        )
+        TableName::parse(&job.table, &self.options.database)
     }
 
     /// A table that has partitions to keep, and its folder.

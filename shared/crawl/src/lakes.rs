@@ -1,12 +1,13 @@
 //! Folders whose files only a log or a ledger can make sense of.
 use futures::{StreamExt, TryStreamExt, future};
+use lakereflex_core::iceberg::{METADATA_FOLDER, VERSION_HINT, stem};
 use lakereflex_core::store::Store;
 use lakereflex_core::{Location, Result};
 
 /// A path in a table's folder that gives it away, and what the table then is.
 const MARKS: [(&str, &str); 4] = [
     ("_delta_log/", "a Delta table, which `sync` publishes"),
-    ("metadata/", "an Iceberg table"),
+    (METADATA_FOLDER, "an Iceberg table, which `sync` publishes"),
     (".hoodie/", "a Hudi table"),
     ("_lakereflex/schema.json", "a converted table"),
 ];
@@ -14,10 +15,7 @@ const MARKS: [(&str, &str); 4] = [
 const FILES_TRIED: usize = 1_000;
 
 fn is_iceberg_metadata(name: &str) -> bool {
-    name.ends_with(".metadata.json")
-        || name.ends_with(".metadata.json.gz")
-        || name == "version-hint.text"
-        || name.ends_with("-m0.avro")
+    stem(name).is_some() || name == VERSION_HINT || name.ends_with("-m0.avro")
 }
 
 /// The key of the table that an object's key gives away, and what that table is.
@@ -25,7 +23,7 @@ pub fn marked_by(key: &str) -> Option<(&str, &'static str)> {
     let starts = || [0].into_iter().chain(key.match_indices('/').map(|(slash, _)| slash + 1));
     let is_mark = |rest: &str, mark: &str| {
         rest.strip_prefix(mark)
-            .is_some_and(|name| mark != "metadata/" || !name.contains('/') && is_iceberg_metadata(name))
+            .is_some_and(|name| mark != METADATA_FOLDER || !name.contains('/') && is_iceberg_metadata(name))
     };
     starts().find_map(|start| {
         MARKS.iter().find(|(mark, _)| is_mark(&key[start..], mark)).map(|(_, what)| (&key[..start], *what))

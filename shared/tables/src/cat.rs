@@ -1,10 +1,9 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use crate::reader::Reader;
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::error::ArrowError;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, future, stream};
 use lakereflex_core::store::{Entry, Store};
 use lakereflex_core::{Error, Result, blocking};
 use parquet::arrow::ProjectionMask;
@@ -12,58 +11,81 @@ use tokio::sync::mpsc;
 
 use crate::conform::exact_cast;
 use crate::parquet_file::ParquetFile;
-use crate::rows::live_rows;
+use crate::reader::Reader;
+use crate::rows::{Rows, live_rows};
 use crate::schema::Schema;
-use crate::{Values, delta, json};
+use crate::{Head, Partitions, Values, json};
 
 /// Files that are read while an earlier one is written, each up to a few batches ahead.
 const FILES_AHEAD: usize = 8;
 const BATCHES_AHEAD: usize = 8;
 
-/// Writes the table's rows as JSON Lines, without the `omitted` columns.
-pub async fn cat(table: &delta::Table, omitted: &[String], out: &mut impl Write) -> Result<()> {
-    let named = |error| table.head.named(error);
-    table.head.schema.check_has(omitted).map_err(named)?;
-    let (schema, columns) =
-        (Arc::new(table.head.schema.clone()), Arc::new(table.head.schema.data_columns(omitted).map_err(named)?));
-    let files = table
-        .files()
-        .await?
-        .into_iter()
-        .flat_map(|(values, files)| files.into_iter().map(move |file| (values.clone(), file)));
-    let start = |(values, file): (Values, crate::DataFile)| {
-        let (reader, root, schema, columns) =
-            (table.reader().clone(), table.head.root.clone(), schema.clone(), columns.clone());
-        let (sender, lines) = mpsc::channel(BATCHES_AHEAD);
-        let reading = tokio::spawn(blocking(move || {
-            let parquet = ParquetFile::open(&reader, file.location(&root)?, file.size)?;
-            live_rows(&reader, &root, (&file, parquet), &columns, |batch| {
-                let text = with_keys(&batch, &schema, &values).and_then(|batch| json::lines(&batch));
-                sender.blocking_send(text.map_err(Error::bad_data)?).map_err(Error::other)
-            })
-        }));
-        async move { Ok::<_, Error>((lines, reading)) }
-    };
-    let mut started = stream::iter(files).map(start).buffered(FILES_AHEAD);
-    while let Some((mut lines, reading)) = started.try_next().await? {
-        while let Some(text) = lines.recv().await {
-            out.write_all(&text)?;
-        }
-        reading.await.map_err(Error::other)?.map_err(named)?;
-    }
-    Ok(())
+type Take<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
+/// Gives the batches of one file, and blocks.
+type Reading = Box<dyn FnOnce(Take) -> Result<()> + Send>;
+
+/// Writes the rows of a table's files as JSON Lines, without the `omitted` columns.
+pub async fn cat(
+    store: &Arc<dyn Store>,
+    (head, files): (&Head, Partitions),
+    omitted: &[String],
+    out: &mut impl Write,
+) -> Result<()> {
+    let named = |error| head.named(error);
+    head.schema.check_has(omitted).map_err(named)?;
+    let columns = head.schema.data_columns(omitted).map_err(named)?;
+    let shared = Arc::new((Rows::new(store, head), head.clone(), columns));
+    let files = files.into_iter().flat_map(|(values, files)| files.into_iter().map(move |file| (values.clone(), file)));
+    let readings = files.map(|(values, file)| {
+        let shared = shared.clone();
+        Box::new(move |take: Take| {
+            let (rows, head, columns) = &*shared;
+            let mut read = || {
+                let parquet = rows.open(&file)?;
+                let deleted = rows.deleted(&file, &parquet)?;
+                live_rows(parquet, &file.columns(columns), deleted, |batch| {
+                    take(with_keys(&batch, &head.schema, &values).map_err(Error::bad_data)?)
+                })
+            };
+            read().map_err(|error| head.named(error))
+        }) as Reading
+    });
+    write_lines(Box::new(readings), out).await
 }
 
-/// Writes the rows of one Parquet file as JSON Lines, and gives `out` back.
-pub async fn cat_parquet<W: Write + Send + 'static>(store: &Arc<dyn Store>, file: &Entry, mut out: W) -> Result<W> {
-    let (reader, at, size) = (Reader::new(store), file.location.clone(), file.size);
-    blocking(move || {
-        for batch in ParquetFile::open(&reader, at, size)?.batches(ProjectionMask::all())? {
-            out.write_all(&json::lines(&batch?).map_err(Error::bad_data)?)?;
+/// Writes the rows of Parquet files as JSON Lines.
+pub async fn cat_parquet(store: &Arc<dyn Store>, files: Vec<Entry>, out: &mut impl Write) -> Result<()> {
+    let readings = files.into_iter().map(|file| {
+        let reader = Reader::new(store);
+        Box::new(move |take: Take| {
+            let parquet = ParquetFile::open(&reader, file.location, file.size)?;
+            parquet.batches(ProjectionMask::all())?.try_for_each(|batch| take(batch?))
+        }) as Reading
+    });
+    write_lines(Box::new(readings), out).await
+}
+
+/// Text takes longer to make than Parquet does to decode, so each batch is a task of its own.
+async fn write_lines(readings: Box<dyn Iterator<Item = Reading> + Send + '_>, out: &mut impl Write) -> Result<()> {
+    let mut started = stream::iter(readings)
+        .map(|read| {
+            let (sender, texts) = mpsc::channel(BATCHES_AHEAD);
+            let reading = tokio::spawn(blocking(move || {
+                read(&mut |batch| {
+                    sender.blocking_send(tokio::spawn(async move { json::lines(&batch) })).map_err(Error::other)
+                })
+            }));
+            future::ready((texts, reading))
+        })
+        .buffered(FILES_AHEAD)
+        .boxed();
+    while let Some((mut texts, reading)) = started.next().await {
+        while let Some(text) = texts.recv().await {
+            out.write_all(&text.await.map_err(Error::other)?.map_err(Error::bad_data)?)?;
         }
-        Ok(out)
-    })
-    .await
+        reading.await.map_err(Error::other)??;
+    }
+    Ok(())
 }
 
 /// Puts the partition's values among the columns, where the schema has them.

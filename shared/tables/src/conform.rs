@@ -2,13 +2,21 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
-use arrow::compute::{CastOptions, cast_with_options};
+use arrow::array::{
+    Array, ArrayRef, AsArray, ListArray, MapArray, StringArray, StructArray, UInt32Array, new_null_array,
+};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::{DataType, Field as ArrowField, Fields};
 use arrow::error::ArrowError;
+use arrow::util::display::FormatOptions;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+use uuid::Uuid;
 
+use crate::literal;
 use crate::schema::{Field, Type, arrow_fields, map_entry_fields};
+
+pub const TIME_OF_DAY: &str = "%H:%M:%S%.6f";
 
 /// Finds fields among those of one struct in a file.
 pub struct Finder<'a> {
@@ -34,9 +42,19 @@ impl<'a> Finder<'a> {
 
     /// Where the file truly holds `field`.
     pub fn position(&self, field: &Field) -> Option<usize> {
-        match field.id {
-            Some(id) if !self.by_id.is_empty() => self.by_id.get(&id).copied(),
+        match (field.id, &field.mapped) {
+            (Some(id), _) if !self.by_id.is_empty() => self.by_id.get(&id).copied(),
+            (_, Some(names)) => names.iter().find_map(|name| Some(self.held.find(name)?.0)),
             _ => self.named(&field.stored),
+        }
+    }
+
+    /// Readers differ on such a file: some go by names, some by positions, and some give nulls.
+    pub fn check_can_find(&self, columns: &[Field]) -> Result<(), &'static str> {
+        let is_unmapped = |column: &Field| column.mapped.as_ref().is_some_and(Vec::is_empty);
+        match self.by_id.is_empty() && columns.iter().all(is_unmapped) {
+            true => Err("it has no field ids, and the table's schema.name-mapping.default names none of its columns"),
+            false => Ok(()),
         }
     }
 
@@ -53,10 +71,13 @@ fn key_and_value(entries: &ArrowField) -> Option<(&DataType, &DataType)> {
 /// Whether an engine, which goes by the table's names and changes no type, reads the right values.
 pub fn reads_as_is(fields: &[Field], held: &Fields) -> bool {
     let finder = Finder::new(held);
-    fields.iter().all(|field| {
-        let position = finder.position(field);
-        position == finder.named(&field.name) && position.is_none_or(|index| is_same(&field.kind, finder.kind(index)))
-    })
+    let is_right = |field: &Field| match finder.position(field) {
+        position if position != finder.named(&field.name) => false,
+        Some(index) => is_same(&field.kind, finder.kind(index)),
+        None => field.default.is_none(),
+    };
+    // Engines do not agree on which of two names that differ only in case they take.
+    finder.by_name.len() == held.len() && fields.iter().all(is_right)
 }
 
 fn is_same(kind: &Type, held: &DataType) -> bool {
@@ -66,16 +87,18 @@ fn is_same(kind: &Type, held: &DataType) -> bool {
         (Type::Map(key, value), DataType::Map(entries, _)) => {
             key_and_value(entries).is_some_and(|held| is_same(key, held.0) && is_same(value, held.1))
         }
-        (Type::Instant | Type::LocalTime, DataType::Timestamp(..)) | (Type::String, DataType::Binary) => true,
+        (Type::Instant | Type::LocalTime | Type::NanoInstant | Type::NanoLocalTime, DataType::Timestamp(..))
+        | (Type::String, DataType::Binary) => true,
         _ => kind.arrow() == *held,
     }
 }
 
-/// The part of the table's schema that the file holds. It stays the same when other columns come, go or change.
+/// The part of the table's schema that the file gives values for. It stays the same when other columns come, go or change.
 pub fn held_part(fields: &[Field], held: &Fields) -> Vec<Field> {
     let finder = Finder::new(held);
-    let part = |field: &Field| {
-        Some(Field { kind: held_kind(&field.kind, finder.kind(finder.position(field)?)), ..field.clone() })
+    let part = |field: &Field| match finder.position(field) {
+        Some(index) => Some(Field { kind: held_kind(&field.kind, finder.kind(index)), ..field.clone() }),
+        None => field.default.is_some().then(|| field.clone()),
     };
     let part: Vec<_> = fields.iter().filter_map(part).collect();
     // Parquet needs a column to count rows by, and to tell an empty struct from a null one.
@@ -94,13 +117,17 @@ fn held_kind(kind: &Type, held: &DataType) -> Type {
     }
 }
 
-/// A file's rows with the table's names and types. What the file lacks is null.
+/// A file's rows with the table's names and types. What the file lacks has its default, or is null.
 pub fn conform_struct(fields: &[Field], rows: &StructArray) -> Result<StructArray, ArrowError> {
     let finder = Finder::new(rows.fields());
-    let column = |field: &Field| match finder.position(field) {
-        Some(index) => conform(&field.kind, rows.column(index))
-            .map_err(|cause| ArrowError::CastError(format!("in `{}`: {}", field.name, message(cause)))),
-        None => Ok(new_null_array(&field.kind.arrow(), rows.len())),
+    let column = |field: &Field| {
+        match (finder.position(field), &field.default) {
+            (Some(index), _) => conform(&field.kind, rows.column(index)),
+            (None, Some(default)) => literal::array(&field.kind, default)
+                .and_then(|value| take(&value, &UInt32Array::from(vec![0; rows.len()]), None)),
+            (None, None) => Ok(new_null_array(&field.kind.arrow(), rows.len())),
+        }
+        .map_err(|cause| ArrowError::CastError(format!("in `{}`: {}", field.name, message(cause))))
     };
     let columns = fields.iter().map(column).collect::<Result<_, _>>()?;
     StructArray::try_new_with_length(arrow_fields(fields), columns, rows.nulls().cloned(), rows.len())
@@ -110,22 +137,24 @@ pub fn message(error: ArrowError) -> String {
     if let ArrowError::CastError(message) = error { message } else { error.to_string() }
 }
 
-fn conform(kind: &Type, values: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+pub fn conform(kind: &Type, values: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     Ok(match (kind, values.data_type()) {
         (_, DataType::Null) => new_null_array(&kind.arrow(), values.len()),
         (Type::Struct(fields), DataType::Struct(_)) => Arc::new(conform_struct(fields, values.as_struct())?),
         (Type::List(element), DataType::List(_)) => {
             let (_, offsets, elements, nulls) = values.as_list::<i32>().clone().into_parts();
-            let field = Arc::new(element.arrow_field("element"));
-            Arc::new(ListArray::try_new(field, offsets, conform(element, &elements)?, nulls)?)
+            list_of(element, offsets, conform(element, &elements)?, nulls)?
         }
         (Type::Map(key, value), DataType::Map(..)) => {
             let map = values.as_map();
-            let columns = vec![conform(key, map.keys())?, conform(value, map.values())?];
-            let entries = StructArray::try_new(map_entry_fields(key, value), columns, None)?;
-            let field = Arc::new(ArrowField::new("key_value", entries.data_type().clone(), false));
-            Arc::new(MapArray::try_new(field, map.offsets().clone(), entries, map.nulls().cloned(), false)?)
+            let entries = vec![conform(key, map.keys())?, conform(value, map.values())?];
+            map_of((key, value), map.offsets().clone(), entries, map.nulls().cloned())?
         }
+        (Type::Uuid, DataType::FixedSizeBinary(16)) => {
+            let text = |bytes: Option<&[u8]>| Some(Uuid::from_slice(bytes?).ok()?.to_string());
+            Arc::new(values.as_fixed_size_binary().iter().map(text).collect::<StringArray>())
+        }
+        (Type::TimeOfDay, DataType::Time32(_) | DataType::Time64(_)) => exact_cast(values, &DataType::Utf8)?,
         (_, held) if widens(held, kind) => exact_cast(values, &kind.arrow())?,
         (_, held) => {
             return Err(ArrowError::CastError(format!("the file has {held} where the table has {}", kind.hive())));
@@ -133,9 +162,28 @@ fn conform(kind: &Type, values: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     })
 }
 
+type Made = Result<ArrayRef, ArrowError>;
+
+pub fn list_of(element: &Type, offsets: OffsetBuffer<i32>, elements: ArrayRef, nulls: Option<NullBuffer>) -> Made {
+    Ok(Arc::new(ListArray::try_new(Arc::new(element.arrow_field("element")), offsets, elements, nulls)?))
+}
+
+/// `entries` are the keys and the values.
+pub fn map_of(
+    (key, value): (&Type, &Type),
+    offsets: OffsetBuffer<i32>,
+    entries: Vec<ArrayRef>,
+    nulls: Option<NullBuffer>,
+) -> Made {
+    let entries = StructArray::try_new(map_entry_fields(key, value), entries, None)?;
+    let field = Arc::new(ArrowField::new("key_value", entries.data_type().clone(), false));
+    Ok(Arc::new(MapArray::try_new(field, offsets, entries, nulls, false)?))
+}
+
 /// Fails where a value does not fit, and does not make it null.
 pub fn exact_cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowError> {
-    cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() })
+    let format_options = FormatOptions::new().with_time_format(Some(TIME_OF_DAY));
+    cast_with_options(values, to, &CastOptions { safe: false, format_options })
 }
 
 /// Whether a cast keeps every value that it does not refuse.
@@ -145,7 +193,7 @@ fn widens(held: &DataType, kind: &Type) -> bool {
         (_, Type::Byte | Type::Short | Type::Int | Type::Long | Type::Decimal(..)) if held.is_integer() => true,
         (Decimal128(_, from), Type::Decimal(_, to)) => *from <= *to as i8,
         (Int8 | Int16 | Int32 | Float32, Type::Double)
-        | (Date32 | Timestamp(..), Type::Instant | Type::LocalTime)
+        | (Date32 | Timestamp(..), Type::Instant | Type::LocalTime | Type::NanoInstant | Type::NanoLocalTime)
         | (Binary, Type::String)
         | (Utf8 | FixedSizeBinary(_), Type::Binary) => true,
         _ => *held == kind.arrow(),

@@ -1,10 +1,16 @@
 //! A table's live data files.
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use lakereflex_core::{Error, Location, Result};
+use lakereflex_core::{Location, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::delta::DeletionVector;
+use crate::iceberg::{DeleteFile, Listing};
+use crate::paths::locate;
+use crate::schema::{Field, Type, by_id};
 
 /// A partition's values, each in the one spelling that engines read. `None` is null.
 pub type Values = Vec<Option<String>>;
@@ -12,13 +18,15 @@ pub type Values = Vec<Option<String>>;
 /// The files of each partition, in path order. A table without partition keys has its files under no values.
 pub type Partitions = BTreeMap<Values, Vec<DataFile>>;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DataFile {
     /// Decoded. Relative if it lies in the table's folder, and otherwise a URL or an absolute path.
     pub(crate) path: Box<str>,
     pub size: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) deletes: Option<Box<DeletionVector>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) iceberg: Option<Box<Listing>>,
     #[serde(default, skip_serializing_if = "Served::is_as_is")]
     pub(crate) served: Served,
 }
@@ -30,6 +38,8 @@ pub enum Served {
     Undecided,
     #[default]
     AsIs,
+    /// As it is, with its true size, which the table has wrong.
+    Resized(u64),
     Copy(Box<CleanCopy>),
 }
 
@@ -49,34 +59,45 @@ impl Served {
     }
 }
 
-/// The scheme and the rest of `scheme:/…`.
-pub fn split_scheme(path: &str) -> Option<(&str, &str)> {
-    let end = path.find(|c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c))?;
-    let (scheme, rest) = path.split_at(end);
-    (!scheme.is_empty() && rest.starts_with(":/")).then(|| (scheme, &rest[1..]))
-}
-
-pub fn is_inside(path: &str) -> bool {
-    !path.starts_with('/') && split_scheme(path).is_none()
-}
-
-/// Where a path as [`DataFile`] keeps it leads. A log on S3 cannot have us read the local disk.
-pub fn locate(root: &Location, path: &str) -> Result<Location> {
-    let (kind, outside) = match root.bucket() {
-        _ if is_inside(path) => return Ok(root.join(path)),
-        Some(_) => ("S3", path.starts_with("s3://").then(|| Location::parse(path))),
-        None => ("local disk", path.starts_with('/').then(|| Ok(root.with_key(path)))),
-    };
-    let foreign = || Error::bad_data(format!("its log names the file {path}, which is not on {kind} as the table is"));
-    outside.and_then(Result::ok).ok_or_else(foreign)
-}
-
 impl DataFile {
     pub fn location(&self, root: &Location) -> Result<Location> {
         locate(root, &self.path)
     }
 
-    pub fn deleted_rows(&self) -> u64 {
+    pub(crate) fn rows_in_vector(&self) -> u64 {
         self.deletes.as_ref().map_or(0, |vector| vector.rows)
+    }
+
+    /// Those that may delete some of its rows.
+    pub(crate) fn delete_files(&self) -> &[Arc<DeleteFile>] {
+        self.iceberg.as_ref().map_or(&[], |listing| &listing.deletes)
+    }
+
+    /// Whether two files of one path hold the same live rows.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        let [ours, theirs] =
+            [self, other].map(|file| file.iceberg.as_ref().map(|listing| (&listing.place, &listing.deletes_digest)));
+        self.size == other.size && self.deletes == other.deletes && ours == theirs
+    }
+
+    /// The table's columns, with what the file's partition says of those that it may lack.
+    pub(crate) fn columns<'a>(&self, columns: &'a [Field]) -> Cow<'a, [Field]> {
+        let mut columns = Cow::Borrowed(columns);
+        for (id, value) in self.iceberg.iter().flat_map(|listing| &listing.place.identities) {
+            if by_id(&columns, *id).is_some() {
+                set_default(columns.to_mut(), *id, &value.clone().map(Value::String));
+            }
+        }
+        columns
+    }
+}
+
+fn set_default(fields: &mut [Field], id: i64, value: &Option<Value>) {
+    for field in fields {
+        match &mut field.kind {
+            _ if field.id == Some(id) => field.default.clone_from(value),
+            Type::Struct(inner) => set_default(inner, id, value),
+            _ => {}
+        }
     }
 }

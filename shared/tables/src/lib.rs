@@ -1,15 +1,23 @@
-//! Delta tables: their live files and rows, and the manifests and catalog entries that serve them to engines.
+//! Delta and Iceberg tables: their live files and rows, and the manifests and catalog entries that serve them to engines.
 mod cat;
 mod conform;
 pub mod delta;
 mod files;
+mod head;
+mod iceberg;
 mod json;
+mod literal;
 mod parquet_file;
+mod paths;
 mod reader;
 mod rows;
 mod schema;
 mod sync;
+mod table;
 
 pub use cat::{cat, cat_parquet};
 pub use files::{DataFile, Partitions, Values};
+pub use head::{Format, Head};
+pub use iceberg::pointer;
 pub use sync::{Failure, Mode, Options, Publisher, Report, Synced, is_unknown};
+pub use table::{At, Source, Table, exists};

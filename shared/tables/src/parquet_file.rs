@@ -26,10 +26,11 @@ const JOINED: u64 = 16 << 20;
 const FOOTER_END: usize = 16 << 10;
 const BATCH_ROWS: usize = 2048;
 
+#[derive(Clone)]
 pub struct ParquetFile {
     reader: Reader,
     at: Location,
-    size: u64,
+    pub size: u64,
     tail: Bytes,
     pub metadata: ArrowReaderMetadata,
 }
@@ -39,18 +40,22 @@ pub fn unreadable(at: &Location, cause: impl Display) -> Error {
 }
 
 impl ParquetFile {
-    pub fn open(reader: &Reader, at: Location, size: u64) -> Result<Self> {
+    /// `recorded` is the size that the table gives, which some writers get wrong.
+    pub fn open(reader: &Reader, at: Location, recorded: u64) -> Result<Self> {
+        let read_tail = |size: u64, length: u64| reader.range(&at, size.saturating_sub(length)..size);
+        // Asking for one byte more shows whether the file ends where it should.
+        let (mut size, mut tail) = (recorded, reader.part(&at, recorded.saturating_sub(TAIL)..recorded + 1)?);
+        if tail.len() as u64 != recorded.min(TAIL) {
+            size = reader.size(&at)?;
+            tail = read_tail(size, TAIL)?;
+        }
         if size == 0 {
             return Err(unreadable(&at, "it is empty"));
         }
-        let read_tail = |length: u64| {
-            let range = size.saturating_sub(length)..size;
-            Ok::<_, Error>(reader.ranges(&at, &[range])?.remove(0))
-        };
-        let (mut footer, mut tail) = (ParquetMetaDataReader::new(), read_tail(TAIL)?);
+        let mut footer = ParquetMetaDataReader::new();
         let mut parsed = footer.try_parse_sized(&tail, size);
         if let Err(ParquetError::NeedMoreData(length)) = parsed {
-            tail = read_tail(length as u64)?;
+            tail = read_tail(size, length as u64)?;
             parsed = footer.try_parse_sized(&tail, size);
         }
         let metadata = parsed.and_then(|()| typed(footer.finish()?)).map_err(|cause| unreadable(&at, cause))?;
@@ -64,6 +69,10 @@ impl ParquetFile {
     /// Tells this file from another that had its name and size.
     pub fn footer_digest(&self) -> String {
         digest(&self.tail[self.tail.len().saturating_sub(FOOTER_END)..])
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.metadata.metadata().row_groups().iter().map(|group| group.num_rows() as u64).sum()
     }
 
     pub fn fields(&self) -> &Fields {

@@ -1,30 +1,61 @@
+//! The live rows of a table's data files.
+use std::sync::Arc;
+
 use arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch};
 use arrow::compute::filter_record_batch;
+use lakereflex_core::store::Store;
 use lakereflex_core::{Location, Result};
 use parquet::arrow::ProjectionMask;
+use roaring::RoaringTreemap;
 
-use crate::DataFile;
 use crate::conform::{Finder, conform_struct, message};
+use crate::iceberg::DeleteReader;
 use crate::parquet_file::{ParquetFile, unreadable};
 use crate::reader::Reader;
 use crate::schema::Field;
+use crate::{DataFile, Head};
 
-/// Gives `take` the rows of `file` that are not deleted, in order, as `columns`.
+/// Reads the files of one version. Its calls block.
+#[derive(Clone)]
+pub struct Rows {
+    reader: Reader,
+    root: Location,
+    delete_files: Option<Arc<DeleteReader>>,
+}
+
+impl Rows {
+    pub fn new(store: &Arc<dyn Store>, head: &Head) -> Self {
+        let reader = Reader::new(store);
+        let delete_files = head.iceberg.clone().map(|version| DeleteReader::new(reader.clone(), version).into());
+        Self { reader, root: head.root.clone(), delete_files }
+    }
+
+    pub fn open(&self, file: &DataFile) -> Result<ParquetFile> {
+        ParquetFile::open(&self.reader, file.location(&self.root)?, file.size)
+    }
+
+    /// The positions of a file's deleted rows.
+    pub fn deleted(&self, file: &DataFile, parquet: &ParquetFile) -> Result<RoaringTreemap> {
+        match (&file.deletes, &self.delete_files) {
+            (Some(vector), _) => vector
+                .positions(&self.reader, &self.root)
+                .map_err(|error| error.context(format!("the deletion vector of {}", parquet.location()))),
+            (None, Some(delete_files)) => delete_files.positions(file, parquet),
+            (None, None) => Ok(RoaringTreemap::new()),
+        }
+    }
+}
+
+/// Gives `take` the rows of a file that are not `deleted`, in order, as `columns`.
 pub fn live_rows(
-    reader: &Reader,
-    root: &Location,
-    (file, parquet): (&DataFile, ParquetFile),
+    parquet: ParquetFile,
     columns: &[Field],
+    deleted: RoaringTreemap,
     mut take: impl FnMut(RecordBatch) -> Result<()>,
 ) -> Result<()> {
-    let at = parquet.location().clone();
-    let deleted = file.deletes.as_ref().map(|vector| vector.positions(reader, root)).transpose();
-    let mut deleted = deleted
-        .map_err(|error| error.context(format!("the deletion vector of {at}")))?
-        .into_iter()
-        .flatten()
-        .peekable();
+    let (at, mut deleted) = (parquet.location().clone(), deleted.into_iter().peekable());
     let finder = Finder::new(parquet.fields());
+    finder.check_can_find(columns).map_err(|cause| unreadable(&at, cause))?;
     let wanted = ProjectionMask::roots(
         parquet.metadata.parquet_schema(),
         columns.iter().filter_map(|column| finder.position(column)),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use arrow::datatypes::{self as arrow_types, DataType, Fields, TimeUnit};
 use lakereflex_core::{Error, Result};
 use serde::Serialize;
+use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub enum Type {
@@ -20,6 +21,11 @@ pub enum Type {
     Date,
     Instant,
     LocalTime,
+    NanoInstant,
+    NanoLocalTime,
+    /// Read as text, like `TimeOfDay`, since Hive has neither type.
+    Uuid,
+    TimeOfDay,
     Struct(Vec<Field>),
     List(Box<Type>),
     Map(Box<Type>, Box<Type>),
@@ -36,6 +42,12 @@ pub struct Field {
     /// Finds it in data files that have field ids.
     pub id: Option<i64>,
     pub kind: Type,
+    /// Iceberg's name mapping. Where there is a list, it stands in place of `stored`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mapped: Option<Vec<String>>,
+    /// Its value in files that lack it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default: Option<Value>,
     #[serde(skip)]
     pub comment: Option<String>,
 }
@@ -47,6 +59,8 @@ pub struct Schema {
     pub partition_keys: Vec<Field>,
     /// Whether data files may hold a column as another type than the table's.
     pub has_old_types: bool,
+    /// What a user should know of its partition keys.
+    pub remarks: Vec<String>,
 }
 
 impl Schema {
@@ -83,6 +97,21 @@ impl Schema {
     }
 }
 
+impl Field {
+    pub fn new(name: &str, id: Option<i64>, kind: Type) -> Self {
+        Self { name: name.to_owned(), stored: name.to_owned(), id, kind, mapped: None, default: None, comment: None }
+    }
+}
+
+/// The field with an id, among these and in their structs.
+pub fn by_id(fields: &[Field], id: i64) -> Option<&Field> {
+    fields.iter().find_map(|field| match &field.kind {
+        _ if field.id == Some(id) => Some(field),
+        Type::Struct(inner) => by_id(inner, id),
+        _ => None,
+    })
+}
+
 pub fn arrow_fields(fields: &[Field]) -> Fields {
     fields.iter().map(|field| field.kind.arrow_field(&field.name)).collect()
 }
@@ -117,11 +146,13 @@ impl Type {
             Self::Float => DataType::Float32,
             Self::Double => DataType::Float64,
             Self::Decimal(precision, scale) => DataType::Decimal128(*precision, *scale as i8),
-            Self::String => DataType::Utf8,
+            Self::String | Self::Uuid | Self::TimeOfDay => DataType::Utf8,
             Self::Binary => DataType::Binary,
             Self::Date => DataType::Date32,
             Self::Instant => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
             Self::LocalTime => DataType::Timestamp(TimeUnit::Microsecond, None),
+            Self::NanoInstant => DataType::Timestamp(TimeUnit::Nanosecond, Some("+00:00".into())),
+            Self::NanoLocalTime => DataType::Timestamp(TimeUnit::Nanosecond, None),
             Self::Struct(fields) => DataType::Struct(arrow_fields(fields)),
             Self::List(element) => DataType::List(Arc::new(element.arrow_field("element"))),
             Self::Map(key, value) => {
@@ -141,10 +172,10 @@ impl Type {
             Self::Long => "bigint",
             Self::Float => "float",
             Self::Double => "double",
-            Self::String => "string",
+            Self::String | Self::Uuid | Self::TimeOfDay => "string",
             Self::Binary => "binary",
             Self::Date => "date",
-            Self::Instant | Self::LocalTime => "timestamp",
+            Self::Instant | Self::LocalTime | Self::NanoInstant | Self::NanoLocalTime => "timestamp",
             Self::Other(name) => name,
             Self::Decimal(precision, scale) => &format!("decimal({precision},{scale})"),
             Self::List(element) => &format!("array<{}>", element.hive()),

@@ -23,6 +23,15 @@ pub struct TableName {
     pub table: String,
 }
 
+impl TableName {
+    /// From `DATABASE.NAME`, or a `NAME` in `database`.
+    pub fn parse(text: &str, database: &str) -> Self {
+        let text = text.to_lowercase();
+        let (database, table) = text.split_once('.').unwrap_or((database, &text));
+        Self { database: database.to_owned(), table: table.to_owned() }
+    }
+}
+
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.database, self.table)

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::{Error, Location, Result};
+use crate::{Error, Location, Result, iceberg};
 
 /// Twice the time that Athena gives a query by default.
 const DEFAULT_GRACE_MINUTES: u32 = 60;
@@ -35,6 +35,9 @@ pub struct SyncSettings {
     #[serde(default)]
     pub omit_columns: Vec<String>,
     pub grace_minutes: Option<u32>,
+    #[serde(default)]
+    pub moved: bool,
+    pub glue_table: Option<String>,
 }
 
 /// A table to publish, or a folder of them.
@@ -54,6 +57,12 @@ pub struct SyncJob {
     pub omit_columns: Vec<String>,
     /// How long a file stays after the last manifest listed it.
     pub grace: Duration,
+    /// The Iceberg metadata file that was named in place of the folder.
+    pub metadata: Option<Location>,
+    /// The catalog's table whose pointer tells an Iceberg table's version, as `DATABASE.NAME` or `NAME`.
+    pub glue_table: Option<String>,
+    /// Whether an Iceberg table's recorded paths are to be rebased.
+    pub is_moved: bool,
     /// Whether its settings are those of a whole folder of tables.
     pub is_one_of_many: bool,
 }
@@ -61,20 +70,28 @@ pub struct SyncJob {
 impl SyncJob {
     pub fn new(settings: SyncSettings, base: &Path) -> Result<Self> {
         let folder = |text: &String| Ok(Location::parse_in(text, base)?.as_folder());
-        let location = folder(&settings.location)?;
+        let named = Location::parse_in(&settings.location, base)?;
+        let metadata = iceberg::is_metadata_file(&named).then(|| named.clone());
+        let location = metadata.as_ref().map_or(Some(named.as_folder()), iceberg::table_of).ok_or_else(|| {
+            Error::config(format!("{named} does not lie in its table's metadata/ folder"))
+                .with_hint("give the table's folder, with its Glue table")
+        })?;
         let job = Self {
             table: settings.table,
             spectrum: settings.spectrum.unwrap_or(true),
             athena: settings.athena.unwrap_or(true),
             native: settings.native,
             publish: settings.publish,
-            manifests: folder(settings.manifests.as_ref().unwrap_or(&settings.location))?,
+            manifests: settings.manifests.as_ref().map_or(Ok(location.clone()), folder)?,
             read_from: Some(
-                [&settings.location].into_iter().chain(&settings.read_from).map(folder).collect::<Result<_>>()?,
+                settings.read_from.iter().map(folder).chain([Ok(location.clone())]).collect::<Result<_>>()?,
             ),
             omit_columns: settings.omit_columns,
             grace: Duration::from_mins(settings.grace_minutes.unwrap_or(DEFAULT_GRACE_MINUTES).into()),
             location,
+            metadata,
+            glue_table: settings.glue_table,
+            is_moved: settings.moved,
             is_one_of_many: false,
         };
         job.check().map(|()| job)
@@ -88,6 +105,15 @@ impl SyncJob {
         if self.native && !self.omit_columns.is_empty() {
             return Err(Error::config(format!("the native table of {location} would show the omitted columns")));
         }
+        if self.native && self.is_moved {
+            return Err(Error::config(format!(
+                "a native table of the moved {location} would read the original's files"
+            )));
+        }
+        if let Some(name) = self.glue_table.as_ref().filter(|_| self.native || self.metadata.is_some()) {
+            let other = if self.native { "another native table" } else { "a metadata file" };
+            return Err(Error::config(format!("{location} follows the Glue table {name}, so it cannot have {other}")));
+        }
         if location.bucket().is_some() != manifests.bucket().is_some() {
             return Err(Error::config(format!("of {location} and its manifests {manifests}, only one is on S3")));
         }
@@ -98,10 +124,15 @@ impl SyncJob {
         Ok(())
     }
 
+    /// Whether it names an Iceberg table's version, and so is no folder of tables.
+    pub fn is_one_table(&self) -> bool {
+        self.metadata.is_some() || self.glue_table.is_some()
+    }
+
     /// The job for the table at `root` alone, if this entry takes it in.
     pub fn for_table(&self, root: &Location) -> Option<Self> {
         let inner = root.relative_to(&self.location)?;
-        if inner.split('/').any(|folder| folder.starts_with(['_', '.'])) {
+        if inner.split('/').any(|folder| folder.starts_with(['_', '.'])) || self.is_one_table() && !inner.is_empty() {
             return None;
         }
         let table = match (&self.table, inner.trim_end_matches('/')) {
@@ -179,6 +210,10 @@ mod tests {
             (vec!["location = 's3://b/t'\nmanifests = 's3://b/t/m'"], "VACUUM"),
             (vec!["location = 's3://b/t'\nmanifests = 'here'"], "only one is on S3"),
             (vec!["location = 's3://b/t'\nathena = false\nspectrum = false"], "all off"),
+            (vec!["location = 's3://b/t'\nnative = true\nmoved = true"], "the original's files"),
+            (vec!["location = 's3://b/t'\nnative = true\nglue_table = 'd.t'"], "another native table"),
+            (vec!["location = 's3://b/t/metadata/v1.metadata.json'\nglue_table = 'd.t'"], "a metadata file"),
+            (vec!["location = 's3://b/t/v1.metadata.json'"], "metadata/ folder"),
             (vec!["location = 's3://b/t'\npublish = 'daily'"], "`commit` or `schedule`"),
         ] {
             let error = parse(&entries).unwrap_err();

@@ -8,9 +8,9 @@ use lakereflex_core::{Result, blocking};
 use super::actions::{self, Action};
 use super::engine::{Engine, file_meta};
 use super::live::Live;
-use super::{Head, Mark, head, log, values};
+use super::{Mark, head, log, values};
 use crate::reader::Reader;
-use crate::{Partitions, Values};
+use crate::{Head, Partitions, Values};
 
 /// Actions are held in memory. Past this many bytes of commits, a whole read takes less.
 const MAX_COMMIT_BYTES: u64 = 64 << 20;
@@ -24,12 +24,13 @@ pub struct Changes {
 /// The newest version, and the way there from `known`. `None` means that the table must be read whole: it was
 /// made anew or partitioned otherwise, commits are gone, or they do not say which partitions they change.
 pub async fn since(store: &Arc<dyn Store>, known: &Head) -> Result<Option<(Head, Changes)>> {
+    let crate::head::Mark::Delta(old) = known.mark.clone() else { return Ok(None) };
     let (root, from) = (&known.root, known.version());
     let listing = log::list(&**store, root, &log::padded(from)).await?;
     let newest = listing.iter().filter_map(log::version_of).max().unwrap_or(from);
     let commits = listing.iter().filter_map(|file| Some((log::commit_version(&file.location)?, file_meta(file).ok()?)));
     let commits: Vec<_> = commits.filter(|(version, _)| *version > from).collect();
-    let is_same_log = known.mark.anchor.is_some() && known.mark.anchor == log::anchor(&listing, from);
+    let is_same_log = old.anchor.is_some() && old.anchor == log::anchor(&listing, from);
     let bytes: u64 = commits.iter().map(|(_, file)| file.size).sum();
     if !is_same_log || commits.len() as u64 != newest - from || bytes > MAX_COMMIT_BYTES {
         return Ok(None);
@@ -41,11 +42,11 @@ pub async fn since(store: &Arc<dyn Store>, known: &Head) -> Result<Option<(Head,
         let mark = Mark {
             version: newest,
             anchor: log::anchor(&listing, newest),
-            metadata: settings.metadata.unwrap_or_else(|| known.mark.metadata.clone()),
-            protocol: settings.protocol.unwrap_or_else(|| known.mark.protocol.clone()),
+            metadata: settings.metadata.unwrap_or_else(|| old.metadata.clone()),
+            protocol: settings.protocol.unwrap_or_else(|| old.protocol.clone()),
         };
-        let head = Head::new(&known.root, mark).map_err(|error| head::named(&known.root, newest, error))?;
-        if head.id() != known.id() || head.schema.partition_keys != *keys {
+        let head = mark.into_head(&known.root).map_err(|error| head::named(&known.root, newest, error))?;
+        if head.mark.id() != old.id() || head.schema.partition_keys != *keys {
             return Ok(None);
         }
         let mut changes = Changes::default();

@@ -23,8 +23,8 @@ use parquet::arrow::ProjectionMask;
 use url::Url;
 
 use super::{LOG_FOLDER, head, log, paths};
-use crate::files::locate;
 use crate::parquet_file::{ParquetFile, unreadable};
+use crate::paths::locate;
 use crate::reader::{Reader, missing};
 
 /// The kernel sees every table here, since a URL cannot spell every key.
@@ -86,10 +86,6 @@ impl Engine {
 
     pub fn without_hint(&self) -> Self {
         Self { uses_hint: false, ..self.clone() }
-    }
-
-    pub fn reader(&self) -> &Reader {
-        &self.reader
     }
 
     pub fn root(&self) -> &Location {

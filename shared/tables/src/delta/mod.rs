@@ -18,35 +18,15 @@ pub use changes::{Changes, since};
 use delta_kernel::history_manager::{HistoryCommitType, latest_version_as_of};
 use delta_kernel::snapshot::{Snapshot, SnapshotRef};
 use engine::{Engine, ROOT};
-pub use head::{Head, Mark};
+pub use head::Mark;
 use lakereflex_core::store::Store;
 use lakereflex_core::{Error, Kind, Location, Result, blocking};
 use live::Live;
 pub use log::{LOG_FOLDER, exists, has_commits_after, table_of_commit};
 pub use vector::DeletionVector;
 
-use crate::Partitions;
 use crate::reader::Reader;
-
-/// Which version of a table to read.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum At {
-    #[default]
-    Latest,
-    Version(u64),
-    /// Milliseconds since the Unix epoch.
-    Time(i64),
-}
-
-impl At {
-    /// ISO 8601, in UTC unless it has an offset.
-    pub fn parse_time(text: &str) -> Result<Self> {
-        let millis = values::parse_micros(text).map(|micros| micros.div_euclid(1000));
-        millis
-            .map(Self::Time)
-            .ok_or_else(|| Error::config(format!("`{text}` is not a time such as 2027-01-04T09:30:00Z")))
-    }
-}
+use crate::{At, Head, Partitions};
 
 /// One version of a table.
 pub struct Table {
@@ -88,11 +68,7 @@ impl Table {
         let anchor = log::anchor(&engine.listing(&log::padded(version))?, version);
         let mark =
             Mark { version, anchor, metadata: settings.metadata().clone(), protocol: settings.protocol().clone() };
-        Ok(Self { head: Head::new(engine.root(), mark)?, engine: engine.clone(), snapshot })
-    }
-
-    pub(crate) fn reader(&self) -> &Reader {
-        self.engine.reader()
+        Ok(Self { head: mark.into_head(engine.root())?, engine: engine.clone(), snapshot })
     }
 
     pub async fn files(&self) -> Result<Partitions> {

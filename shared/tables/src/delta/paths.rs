@@ -3,40 +3,17 @@ use std::borrow::Cow;
 use lakereflex_core::{Error, Location, Result};
 use percent_encoding::percent_decode_str;
 
-use crate::files::{is_inside, split_scheme};
+use crate::paths::{absolute, is_inside, is_plain, kept};
 
 /// One spelling for all the URIs that name a file: decoded once, and relative if it lies in the table's folder.
 pub fn normal<'a>(root: &Location, uri: &'a str) -> Result<Cow<'a, str>> {
     let path = percent_decode_str(uri).decode_utf8().ok().filter(|path| !path.is_empty());
     let path = path.ok_or_else(|| Error::bad_data(format!("its log has the path `{uri}`, which names no file")))?;
-    let is_dot = |segment: &str| segment == "." || segment == "..";
-    let is_relative = !uri.starts_with('/') && split_scheme(uri).is_none();
-    if is_relative && is_inside(&path) && !path.split('/').any(is_dot) {
-        return Ok(path);
-    }
-    let at = match split_scheme(&path).filter(|_| !is_relative) {
-        None if is_relative => root.join(&path),
-        None => Location::local(path.as_ref().as_ref())?,
-        Some(("s3" | "s3a" | "s3n", rest)) => {
-            let (bucket, key) = rest.trim_start_matches('/').split_once('/').unwrap_or_default();
-            Location::s3(bucket, key)
-        }
-        Some(("file", rest)) if !rest.starts_with("//") || rest.starts_with("///") => {
-            Location::local(rest.strip_prefix("//").unwrap_or(rest).as_ref())?
-        }
-        Some(_) => return Ok(path),
-    };
-    let mut segments = Vec::new();
-    for segment in at.key().split('/') {
-        match segment {
-            // The empty segment that starts a local path stays.
-            ".." if segments != [""] => drop(segments.pop()),
-            segment if !is_dot(segment) => segments.push(segment),
-            _ => {}
-        }
-    }
-    let at = at.with_key(segments.join("/"));
-    Ok(at.relative_to(root).filter(|inner| is_inside(inner)).map_or_else(|| at.to_string(), str::to_owned).into())
+    Ok(match is_inside(uri) {
+        true if is_plain(&path) => path,
+        true => kept(root, &root.join(&path)).into(),
+        false => absolute(root, &path).map_or(path, |at| kept(root, &at).into()),
+    })
 }
 
 #[cfg(test)]

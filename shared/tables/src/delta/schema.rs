@@ -16,7 +16,7 @@ pub fn of(settings: &TableConfiguration) -> Schema {
     let columns = reading.fields(&settings.logical_schema());
     let key = |name: &String| columns.iter().find(|column| column.name == *name).cloned();
     let partition_keys = settings.logical_partition_columns().iter().filter_map(key).collect();
-    Schema { columns, partition_keys, has_old_types: reading.has_old_types }
+    Schema { columns, partition_keys, has_old_types: reading.has_old_types, remarks: Vec::new() }
 }
 
 impl Reading {
@@ -31,11 +31,9 @@ impl Reading {
         };
         self.has_old_types |= field.get_config_value(&ColumnMetadataKey::TypeChanges).is_some();
         Field {
-            name: field.name.clone(),
             stored: field.physical_name(self.mapping).to_owned(),
-            id,
-            kind: self.kind(&field.data_type),
             comment: field.metadata.get("comment").map(ToString::to_string),
+            ..Field::new(&field.name, id, self.kind(&field.data_type))
         }
     }
 

@@ -1,7 +1,7 @@
 //! Partition values, which writers spell in many ways.
-use arrow::array::{AsArray, StringArray};
+use arrow::array::StringArray;
 use arrow::compute::kernels::cast_utils::parse_decimal;
-use arrow::datatypes::{Decimal128Type, DecimalType, TimestampMicrosecondType};
+use arrow::datatypes::{Decimal128Type, DecimalType};
 use arrow::temporal_conversions::timestamp_us_to_datetime;
 use arrow::util::display::array_value_to_string;
 use lakereflex_core::hive::NULL_PARTITION;
@@ -9,6 +9,7 @@ use lakereflex_core::{Error, Result};
 
 use crate::Values;
 use crate::conform::exact_cast;
+use crate::literal::parse_micros;
 use crate::schema::{Field, Type};
 
 pub fn parse(keys: &[Field], raw: Values) -> Result<Values> {
@@ -26,18 +27,13 @@ pub fn parse(keys: &[Field], raw: Values) -> Result<Values> {
     keys.iter().zip(raw).map(value).collect()
 }
 
-/// A time with no offset counts as UTC: the log does not say where its writer was.
-pub fn parse_micros(text: &str) -> Option<i64> {
-    let parsed = exact_cast(&StringArray::from(vec![text]), &Type::Instant.arrow()).ok()?;
-    Some(parsed.as_primitive::<TimestampMicrosecondType>().value(0))
-}
-
 fn canonical(kind: &Type, text: &str) -> Option<String> {
     match *kind {
         Type::Decimal(precision, scale) => {
             let value = parse_decimal::<Decimal128Type>(text, precision, scale as i8).ok()?;
             Some(Decimal128Type::format_decimal(value, precision, scale as i8))
         }
+        // The log does not say where its writer was, so a time with no offset is in UTC.
         Type::Instant | Type::LocalTime => Some(timestamp_us_to_datetime(parse_micros(text)?)?.to_string()),
         _ => {
             let value = exact_cast(&StringArray::from(vec![text]), &kind.arrow()).ok()?;

@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use delta_kernel::actions::deletion_vector::DeletionVectorDescriptor;
 use lakereflex_core::{Error, Location, Result};
+use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 use super::engine::{Engine, ROOT};
@@ -22,8 +23,7 @@ impl DeletionVector {
         (&self.storage, &self.path_or_inline, self.offset)
     }
 
-    /// In rising order.
-    pub(crate) fn positions(&self, reader: &Reader, root: &Location) -> Result<impl Iterator<Item = u64> + use<>> {
+    pub(crate) fn positions(&self, reader: &Reader, root: &Location) -> Result<RoaringTreemap> {
         let engine = Engine::new(reader.clone(), root.clone());
         let read = || {
             let (storage, rows) = (self.storage.parse()?, self.rows as i64);
@@ -35,6 +35,6 @@ impl DeletionVector {
         if positions.len() != self.rows {
             return Err(Error::bad_data(format!("it has {} rows, and the log says {}", positions.len(), self.rows)));
         }
-        Ok(positions.into_iter())
+        Ok(positions)
     }
 }

@@ -5,10 +5,12 @@ use super::entries::{self, Engine, Entry};
 use super::index::{Counts, is_outgrown};
 use super::layout::Layout;
 use super::plan::Plan;
+use super::pointer;
 use super::run::Run;
 use super::state::{Published, State};
-use crate::Partitions;
-use crate::delta::{self, At, Changes, Head};
+use crate::head::Mark;
+use crate::table::Changes;
+use crate::{Head, Partitions, Table, delta};
 
 pub struct Aim {
     pub head: Head,
@@ -20,7 +22,7 @@ pub struct Aim {
 pub enum Way {
     Changes(Plan),
     /// Its files are read under the lease, or on a busy table quicker runs would always come first.
-    Whole(Box<delta::Table>),
+    Whole(Table),
 }
 
 fn layout(run: &Run, head: &Head) -> Result<Layout> {
@@ -35,41 +37,65 @@ impl Aim {
     pub async fn find(run: &Run<'_>, state: &State, entries: &[Entry<'_>], is_full: bool) -> Result<Self> {
         let is_usable =
             |published: &&Published| published.settings == run.settings() && !is_outgrown(&published.shards);
-        if let Some(published) = state
-            .published
-            .as_ref()
-            .filter(is_usable)
-            .filter(|_| !is_full && !state.unfinished && state.readers == entries::readers(entries))
-            && let Some(aim) = Self::from_published(run, published, entries).await?
+        let is_shown = |published: &&Published| {
+            entries.iter().all(|entry| entry.engine == Engine::Native || entry.shows(&published.mark))
+        };
+        let is_in_step = !is_full && !state.unfinished && state.readers == entries::readers(entries);
+        let published = state.published.as_ref().filter(is_usable).filter(is_shown).filter(|_| is_in_step);
+        if let Some(published) = published.filter(|_| !run.job.is_one_table())
+            && let Some(aim) = Self::from_delta_log(run, published, entries).await?
         {
             return Ok(aim);
         }
-        let table = delta::Table::open(&run.services.store, &run.job.location, At::Latest).await?;
-        Ok(Self { head: table.head.clone(), layout: layout(run, &table.head)?, way: Some(Way::Whole(table.into())) })
+        let table = pointer::open(run, entries).await?;
+        let (head, layout) = (table.head().clone(), layout(run, table.head())?);
+        if let (Some(published), Table::Iceberg(table)) = (published, &table)
+            && table.follows(&published.mark)
+        {
+            let changes = match has_manifests(run) {
+                true => table.since(&published.mark).await.map_err(|error| head.named(error))?.map(Changes::Iceberg),
+                false => Some(Changes::None),
+            };
+            if let Some(changes) = changes
+                && let Some(aim) = Self::by_changes(run, published, entries, (&head, &layout), changes).await?
+            {
+                return Ok(aim);
+            }
+        }
+        Ok(Self { head, layout, way: Some(Way::Whole(table)) })
     }
 
-    async fn from_published(run: &Run<'_>, published: &Published, entries: &[Entry<'_>]) -> Result<Option<Self>> {
-        let Ok(known) = Head::new(&run.job.location, published.mark.clone()) else { return Ok(None) };
-        if !entries.iter().all(|entry| entry.engine == Engine::Native || entry.shows(&known)) {
-            return Ok(None);
-        }
+    /// Reads only the commits after the published one, and no checkpoint.
+    async fn from_delta_log(run: &Run<'_>, published: &Published, entries: &[Entry<'_>]) -> Result<Option<Self>> {
+        let Mark::Delta(mark) = published.mark.clone() else { return Ok(None) };
+        let Ok(known) = mark.into_head(&run.job.location) else { return Ok(None) };
         let Some((head, changes)) = delta::since(&run.services.store, &known).await? else { return Ok(None) };
         let (earlier, layout) = (layout(run, &known)?, layout(run, &head)?);
         let has_copies = Counts::total(published.shards.iter().copied()).copies > 0;
         if layout.digest != earlier.digest && (has_copies || !layout.only_appends_to(&earlier)) {
             return Ok(None);
         }
+        let changes = if has_manifests(run) { Changes::Delta(changes) } else { Changes::None };
+        Self::by_changes(run, published, entries, (&head, &layout), changes).await
+    }
+
+    async fn by_changes(
+        run: &Run<'_>,
+        published: &Published,
+        entries: &[Entry<'_>],
+        (head, layout): (&Head, &Layout),
+        changes: Changes,
+    ) -> Result<Option<Self>> {
+        let aim = |way| Self { head: head.clone(), layout: layout.clone(), way };
         let is_settled = |entry: &Entry| match entry.engine {
-            Engine::Native => entry.has(&entry.definition(&layout, &run.job.location)),
+            Engine::Native => entry.is_native_of(head, layout),
             _ => !entry.is_stale(),
         };
-        if head.version() == known.version() && entries.iter().all(is_settled) {
-            return Ok(Some(Self { head, layout, way: None }));
+        if head.version() == published.mark.version() && entries.iter().all(is_settled) {
+            return Ok(Some(aim(None)));
         }
-        let changes = if has_manifests(run) { changes } else { Changes::default() };
-        let plan = Plan::touched(&run.index(), &published.shards, changes, &layout).await;
-        let plan = plan.map_err(|error| head.named(error))?;
-        Ok(plan.map(|plan| Self { head, layout, way: Some(Way::Changes(plan)) }))
+        let plan = Plan::touched(&run.index(), &published.shards, changes, layout).await;
+        Ok(plan.map_err(|error| head.named(error))?.map(|plan| aim(Some(Way::Changes(plan)))))
     }
 }
 
@@ -84,6 +110,6 @@ impl Way {
             let mut plan = Plan::full(&run.index(), files, layout).await?;
             plan.recall(run, layout).await.map(|()| plan)
         };
-        plan.await.map_err(|error| table.head.named(error))
+        plan.await.map_err(|error| table.head().named(error))
     }
 }

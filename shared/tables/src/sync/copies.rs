@@ -7,22 +7,23 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakereflex_core::store::Body;
-use lakereflex_core::{Error, Location, Result, blocking, digest};
+use lakereflex_core::{Error, Result, blocking, digest};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-use tokio::sync::Semaphore;
+use roaring::RoaringTreemap;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::index::{Listed, partition_digest};
 use super::layout::Layout;
 use super::run::Run;
-use crate::conform::{held_part, reads_as_is};
-use crate::files::{CleanCopy, Served, is_inside};
-use crate::parquet_file::ParquetFile;
-use crate::reader::Reader;
-use crate::rows::live_rows;
+use crate::conform::{Finder, held_part, reads_as_is};
+use crate::files::{CleanCopy, Served};
+use crate::parquet_file::{ParquetFile, unreadable};
+use crate::paths::{is_inside, locate};
+use crate::rows::{Rows, live_rows};
 use crate::schema::{Field, arrow_fields};
-use crate::{DataFile, Values};
+use crate::{DataFile, Head, Values};
 
 const FOOTERS_AT_ONCE: usize = 32;
 /// Each holds one row group of its file, and one of the copy.
@@ -51,12 +52,13 @@ fn is_misplaced(path: &str) -> bool {
 }
 
 fn must_be_copied(file: &DataFile) -> bool {
-    file.deleted_rows() > 0 || is_misplaced(&file.path)
+    file.rows_in_vector() > 0 || is_misplaced(&file.path)
 }
 
 struct Copier<'a> {
     run: &'a Run<'a>,
     layout: &'a Layout,
+    rows: Rows,
     turns: Semaphore,
     decided: Cell<u64>,
     made: Cell<u64>,
@@ -64,7 +66,7 @@ struct Copier<'a> {
 }
 
 /// Decides how each new file is served, and makes the copies that do not exist yet.
-pub async fn serve(run: &Run<'_>, layout: &Layout, partitions: &mut [Listed]) -> Result<Progress> {
+pub async fn serve(run: &Run<'_>, head: &Head, layout: &Layout, partitions: &mut [Listed]) -> Result<Progress> {
     let mut doubtful = Vec::new();
     for Listed { values, files, .. } in partitions {
         for file in files.iter_mut().filter(|file| file.served == Served::Undecided) {
@@ -78,6 +80,7 @@ pub async fn serve(run: &Run<'_>, layout: &Layout, partitions: &mut [Listed]) ->
     let copier = Copier {
         run,
         layout,
+        rows: Rows::new(&run.services.store, head),
         turns: Semaphore::new(COPIES_AT_ONCE),
         decided: 0.into(),
         made: 0.into(),
@@ -98,14 +101,18 @@ impl Copier<'_> {
         self.decided.get() > 0 && self.run.options.is_late()
     }
 
-    fn allowed_location(&self, file: &DataFile) -> Result<Location> {
-        let (job, at) = (self.run.job, file.location(&self.run.job.location)?);
+    async fn turn(&self) -> Result<SemaphorePermit<'_>> {
+        self.turns.acquire().await.map_err(Error::other)
+    }
+
+    fn check_allowed(&self, path: &str) -> Result<()> {
+        let (job, at) = (self.run.job, locate(&self.run.job.location, path)?);
         match &job.read_from {
             Some(folders) if folders.iter().all(|folder| at.relative_to(folder).is_none()) => Err(Error::bad_data(
-                format!("its log names the file {at}, which lies outside the locations that the config allows"),
+                format!("it names the file {at}, which lies outside the locations that the config allows"),
             )
             .with_hint("if the table's readers may see that file, add its folder to read_from")),
-            _ => Ok(at),
+            _ => Ok(()),
         }
     }
 
@@ -113,27 +120,54 @@ impl Copier<'_> {
         if self.is_late() {
             return Ok(Served::Undecided);
         }
-        let (store, at, size) = (&self.run.services.store, self.allowed_location(file)?, file.size);
-        let reader = Reader::new(store);
-        let parquet = blocking(move || ParquetFile::open(&reader, at, size)).await?;
-        if !must_be_copied(file) && reads_as_is(&self.layout.columns, parquet.fields()) {
-            return Ok(Served::AsIs);
+        self.check_allowed(&file.path)?;
+        file.delete_files().iter().try_for_each(|delete| self.check_allowed(&delete.path))?;
+        let (store, source) = (&self.run.services.store, Arc::new((self.rows.clone(), file.clone())));
+        let turn = if file.delete_files().is_empty() { None } else { Some(self.turn().await?) };
+        if turn.is_some() && self.is_late() {
+            return Ok(Served::Undecided);
+        }
+        // Delta's log tells what a vector deletes. Of Iceberg's delete files, only reading them does.
+        let (parquet, hits) = blocking({
+            let source = source.clone();
+            move || {
+                let ((rows, file), parquet) = (&*source, source.0.open(&source.1)?);
+                let hits = if file.deletes.is_none() { rows.deleted(file, &parquet)? } else { RoaringTreemap::new() };
+                Ok((parquet, hits))
+            }
+        })
+        .await?;
+        drop(turn);
+        let columns = file.columns(&self.layout.columns);
+        Finder::new(parquet.fields())
+            .check_can_find(&columns)
+            .map_err(|cause| unreadable(parquet.location(), cause))?;
+        if hits.is_empty() && !must_be_copied(file) && reads_as_is(&columns, parquet.fields()) {
+            return Ok(if parquet.size == file.size { Served::AsIs } else { Served::Resized(parquet.size) });
         }
         // The name follows from all that the copy holds. Athena lists a file's folder, so each partition has its own.
-        let columns = held_part(&self.layout.columns, parquet.fields());
-        let content = serde_json::to_vec(&(&file.path, size, &file.deletes, &columns, parquet.footer_digest()));
-        let name = format!("{}/{}.parquet", partition_digest(values), digest(&content.map_err(Error::other)?));
+        let columns = held_part(&columns, parquet.fields());
+        let content = serde_json::to_vec(&(&file.path, file.size, &file.deletes, &columns, parquet.footer_digest()));
+        let mut content = content.map_err(Error::other)?;
+        if !hits.is_empty() {
+            hits.serialize_into(&mut content)?;
+        }
+        let name = format!("{}/{}.parquet", partition_digest(values), digest(&content));
         let to = self.run.folders.copies.join(&name);
         if let Some(present) = store.head(&to).await? {
             self.found.update(|count| count + 1);
             return Ok(Served::Copy(CleanCopy { name, size: present.size }.into()));
         }
-        let _turn = self.turns.acquire().await.map_err(Error::other)?;
+        let _turn = self.turn().await?;
         if self.is_late() {
             return Ok(Served::Undecided);
         }
-        let (reader, root, file) = (Reader::new(store), self.run.job.location.clone(), file.clone());
-        let copy = blocking(move || write(&reader, &root, (&file, parquet), &columns)).await?;
+        let copy = blocking(move || {
+            let (rows, file) = &*source;
+            let deleted = if file.deletes.is_some() { rows.deleted(file, &parquet)? } else { hits };
+            write(parquet, &columns, deleted)
+        })
+        .await?;
         let size = copy.metadata()?.len();
         store.upload(&to, pieces(copy)).await?;
         self.made.update(|count| count + 1);
@@ -141,12 +175,12 @@ impl Copier<'_> {
     }
 }
 
-fn write(reader: &Reader, root: &Location, source: (&DataFile, ParquetFile), columns: &[Field]) -> Result<File> {
+fn write(source: ParquetFile, columns: &[Field], deleted: RoaringTreemap) -> Result<File> {
     let failed = |cause| Error::other(format!("cannot write a copy in the temporary folder: {cause}"));
     let settings = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     let schema = Arc::new(Schema::new(arrow_fields(columns)));
     let mut writer = ArrowWriter::try_new(tempfile::tempfile()?, schema, Some(settings)).map_err(failed)?;
-    live_rows(reader, root, source, columns, |batch| {
+    live_rows(source, columns, deleted, |batch| {
         writer.write(&batch).map_err(failed)?;
         if writer.memory_size() > ROW_GROUP_BYTES { writer.flush().map_err(failed) } else { Ok(()) }
     })?;

@@ -1,18 +1,26 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use lakereflex_core::config::SyncJob;
-use lakereflex_core::{Location, Result};
+use lakereflex_core::iceberg::METADATA_FOLDER;
+use lakereflex_core::{Error, Location, Result};
 
 use super::{Publisher, entries};
-use crate::delta;
+use crate::{delta, iceberg};
 
 const FOLDERS_AT_ONCE: usize = 16;
 
 /// The table at an entry's location, or else those under it. No table is looked for inside another.
 pub async fn tables(Publisher { services, options }: &Publisher, job: &SyncJob) -> Result<Vec<Location>> {
     let store = &*services.store;
-    let look = async |folder: Location| match delta::exists(store, &folder).await? {
-        true => Ok((Some(folder), Vec::new())),
-        false => store.folders(&folder).await.map(|inner| (None, inner)),
+    if job.is_one_table() {
+        return Ok(vec![job.location.clone()]);
+    }
+    let look = async |folder: Location| {
+        if delta::exists(store, &folder).await? {
+            return Ok((Some(folder), Vec::new()));
+        }
+        let inner = store.folders(&folder).await?;
+        let is_table = inner.contains(&folder.join(METADATA_FOLDER)) && iceberg::exists(store, &folder).await?;
+        Ok::<_, Error>(if is_table { (Some(folder), Vec::new()) } else { (None, inner) })
     };
     let (mut found, mut level) = (Vec::new(), vec![job.location.clone()]);
     while !level.is_empty() {

@@ -1,4 +1,4 @@
-//! The catalog's tables for one Delta table, and the parameters that say what they show.
+//! The catalog's tables for one Delta or Iceberg table, and the parameters that say what they show.
 use futures::future::try_join_all;
 use lakereflex_core::catalog::register::{change_table, mirror};
 use lakereflex_core::catalog::{Column, Format, Parameters, Storage, Table, TableName};
@@ -8,8 +8,10 @@ use lakereflex_schema::names;
 use serde::{Deserialize, Serialize};
 
 use super::layout::Layout;
+use super::native;
 use super::run::Run;
-use crate::delta::{self, Head};
+use crate::Head;
+use crate::head::Mark;
 
 const SOURCE: &str = "lakereflex.sync.source";
 const ID: &str = "lakereflex.sync.id";
@@ -34,13 +36,14 @@ pub struct Entry<'a> {
     found: Option<Stored<Table>>,
 }
 
-fn parameters<const N: usize>(pairs: [(&str, &str); N]) -> Parameters {
+pub fn parameters<const N: usize>(pairs: [(&str, &str); N]) -> Parameters {
     pairs.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
 }
 
 pub fn wanted(run: &Run) -> Vec<(Engine, TableName)> {
     let job = run.job;
-    let stem = names::safe(job.table.as_deref().unwrap_or(job.location.name()));
+    let in_glue = job.glue_table.as_deref().and_then(|name| name.rsplit('.').next());
+    let stem = names::safe(job.table.as_deref().or(in_glue).unwrap_or(job.location.name()));
     let all = [
         (job.spectrum, Engine::Spectrum, "_spectrum"),
         (job.athena, Engine::Athena, "_athena"),
@@ -77,19 +80,19 @@ pub fn readers(entries: &[Entry]) -> Vec<(Engine, TableName)> {
     readers
 }
 
-/// The Delta table that a catalog's table was made for.
+/// The Delta or Iceberg table that a catalog's table was made for.
 pub fn source(table: &Table) -> Option<Location> {
     Location::parse(table.parameters.get(SOURCE).filter(|_| table.parameters.contains_key(VERSION))?).ok()
 }
 
-/// Says in one of our tables why it no longer follows the log, unless it has moved on from `version`.
-pub async fn mark_stale(run: &Run<'_>, name: &TableName, version: Option<u64>, why: &str) -> Result<()> {
+/// Says in one of our tables why it no longer follows the log, unless it has moved on from the versions `shown`.
+pub async fn mark_stale(run: &Run<'_>, name: &TableName, shown: &[u64], why: &str) -> Result<()> {
     let plan = async |present: Option<&Table>| {
         let mut next =
             present.filter(|table| table.parameters.get(SOURCE) == Some(&run.job.location.to_string())).cloned();
         next.take_if(|table| {
-            let has_moved_on =
-                version.is_some() && table.parameters.get(VERSION).and_then(|text| text.parse().ok()) > version;
+            let version = table.parameters.get(VERSION).and_then(|text| text.parse().ok());
+            let has_moved_on = !shown.is_empty() && version.is_some_and(|version| !shown.contains(&version));
             has_moved_on || table.parameters.contains_key("table_type")
         });
         next.iter_mut().for_each(|table| table.parameters.extend(parameters([(STALE, why)])));
@@ -101,7 +104,8 @@ pub async fn mark_stale(run: &Run<'_>, name: &TableName, version: Option<u64>, w
 impl<'a> Entry<'a> {
     async fn read(run: &'a Run<'a>, engine: Engine, name: TableName) -> Result<Self> {
         let entry = Self { run, engine, found: run.catalog().table(&name).await?, name };
-        entry.check_ours(entry.table()).await.map(|()| entry)
+        let is_followed = |table| engine == Engine::Native && native::was_committed_to(table, &run.job.location);
+        entry.check_ours(entry.table().filter(|table| !is_followed(*table))).await.map(|()| entry)
     }
 
     pub fn table(&self) -> Option<&Table> {
@@ -120,9 +124,9 @@ impl<'a> Entry<'a> {
     async fn check_ours(&self, present: Option<&Table>) -> Result<()> {
         let (name, root) = (&self.name, &self.run.job.location);
         let cause = match present.map(|table| table.parameters.get(SOURCE)) {
-            Some(None) => format!("the table {name} exists, and lakereflex did not create it for a Delta table"),
+            Some(None) => format!("the table {name} exists, and lakereflex did not create it for this table"),
             Some(Some(other))
-                if *other != root.to_string() && delta::exists(self.run.store(), &Location::parse(other)?).await? =>
+                if *other != root.to_string() && crate::exists(self.run.store(), &Location::parse(other)?).await? =>
             {
                 format!("the table {name} exists for {other}")
             }
@@ -132,11 +136,11 @@ impl<'a> Entry<'a> {
     }
 
     /// Whether it shows just this version, from our folders.
-    pub fn shows(&self, head: &Head) -> bool {
+    pub fn shows(&self, mark: &Mark) -> bool {
         let folders = &self.run.folders;
         let folder = if self.engine == Engine::Spectrum { &folders.spectrum } else { &folders.symlinks };
-        self.parameter(ID) == Some(head.id())
-            && self.version() == Some(head.version())
+        self.parameter(ID) == Some(mark.id())
+            && self.version() == Some(mark.version())
             && self.parameter(SWITCHING_TO).is_none()
             && self.table().is_some_and(|table| table.storage.location.starts_with(&folder.to_string()))
     }
@@ -164,22 +168,42 @@ impl<'a> Entry<'a> {
         self.table().is_some_and(|present| keys(present) != keys(definition))
     }
 
+    /// Of an entry that reads manifests.
     pub fn definition(&self, layout: &Layout, location: &Location) -> Table {
-        let (source, location) = (self.run.job.location.to_string(), location.to_string());
-        let (format, kind) = match self.engine {
-            Engine::Spectrum => (Format::parquet(), parameters([("classification", "parquet")])),
-            Engine::Athena => (Format::symlinks(), parameters([("classification", "parquet")])),
-            Engine::Native => (
-                native_format(&location),
-                parameters([("table_type", "DELTA"), ("spark.sql.sources.provider", "delta")]),
-            ),
-        };
-        Table {
-            storage: Storage { location, columns: layout.catalog_columns(), format, ..Storage::default() },
+        let format = if self.engine == Engine::Spectrum { Format::parquet() } else { Format::symlinks() };
+        self.marked(Table {
+            storage: Storage {
+                location: location.to_string(),
+                columns: layout.catalog_columns(),
+                format,
+                ..Storage::default()
+            },
             partition_keys: layout.catalog_keys(),
-            parameters: kind.into_iter().chain(parameters([("EXTERNAL", "TRUE"), (SOURCE, &source)])).collect(),
+            parameters: parameters([("classification", "parquet")]),
             ..Table::default()
+        })
+    }
+
+    fn marked(&self, mut table: Table) -> Table {
+        table.parameters.extend(parameters([("EXTERNAL", "TRUE"), (SOURCE, &self.run.job.location.to_string())]));
+        table
+    }
+
+    fn as_native(&self, head: &Head, layout: &Layout, present: Option<&Table>) -> Result<Table> {
+        native::entry(head, &self.marked(native::definition(head, layout)), present)
+    }
+
+    /// Whether a native entry needs no change.
+    pub fn is_native_of(&self, head: &Head, layout: &Layout) -> bool {
+        self.as_native(head, layout, self.table()).is_ok_and(|next| Some(&next) == self.table())
+    }
+
+    pub async fn keep_native(&mut self, head: &Head, layout: &Layout) -> Result<()> {
+        if self.is_native_of(head, layout) {
+            return Ok(());
         }
+        let read = self.found.take();
+        self.change(read, |present| self.as_native(head, layout, present)).await
     }
 
     async fn change(&self, read: Option<Stored<Table>>, plan: impl Fn(Option<&Table>) -> Result<Table>) -> Result<()> {
@@ -209,14 +233,11 @@ impl<'a> Entry<'a> {
         let read = self.found.take();
         let plan = |present: Option<&Table>| {
             let mut next = mirror::table(definition, present);
-            if self.engine == Engine::Native {
-                return Ok(next);
-            }
             if present.is_none() && !definition.partition_keys.is_empty() {
                 return Err(self.dropped());
             }
             next.parameters.retain(|key, _| key != SWITCHING_TO && key != STALE);
-            next.parameters.extend(parameters([(ID, head.id()), (VERSION, &head.version().to_string())]));
+            next.parameters.extend(parameters([(ID, head.mark.id()), (VERSION, &head.version().to_string())]));
             Ok(next)
         };
         self.change(read, plan).await
@@ -224,15 +245,5 @@ impl<'a> Entry<'a> {
 
     fn dropped(&self) -> Error {
         Error::new(Kind::Conflict, format!("the table {} was dropped during the run", self.name))
-    }
-}
-
-/// As Spark registers a Delta table. Readers take only the `path` from it.
-fn native_format(location: &str) -> Format {
-    Format {
-        input: "org.apache.hadoop.mapred.SequenceFileInputFormat".to_owned(),
-        output: "org.apache.hadoop.hive.ql.io.HiveSequenceFileOutputFormat".to_owned(),
-        serde: "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe".to_owned(),
-        serde_parameters: parameters([("serialization.format", "1"), ("path", location)]),
     }
 }

@@ -1,12 +1,14 @@
 //! Each partition's live files, as published. Partitions are spread over shards by a digest of their values,
 //! so that a commit reads and writes one small file, and a whole table few.
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use lakereflex_core::store::{Store, Version};
 use lakereflex_core::{Error, Kind, Location, Result, digest, state};
 use serde::{Deserialize, Serialize};
 
+use crate::iceberg::DeleteFile;
 use crate::{DataFile, Values};
 
 const FILES_IN_SHARD: u64 = 2_000;
@@ -19,6 +21,9 @@ pub const SHARDS_AT_ONCE: usize = 8;
 pub struct Listed {
     pub values: Values,
     pub files: Vec<DataFile>,
+    /// Iceberg's delete files that may apply to any of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deletes: Vec<Arc<DeleteFile>>,
     /// The name of its manifest for Spectrum.
     pub spectrum: Option<String>,
     /// How many columns it has in the catalog.

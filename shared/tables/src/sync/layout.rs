@@ -1,19 +1,20 @@
 //! A table's columns and partitions as the engines see them.
+use std::collections::HashSet;
+
 use lakereflex_core::catalog::Column;
 use lakereflex_core::catalog::register::own_comment;
 use lakereflex_core::hive::{self, NULL_PARTITION};
 use lakereflex_core::{Error, Result, digest};
 use lakereflex_schema::names::{Role, Taken, is_usable, safe};
 
-use crate::Values;
-use crate::delta::Head;
 use crate::schema::{Field, Type};
+use crate::{Head, Values};
 
 const MAX_SPECTRUM_COLUMNS: usize = 1_598;
 const MAX_TYPE_CHARS: usize = 131_072;
 const MAX_VALUE_CHARS: usize = 1_024;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Layout {
     /// Named as engines will look for them in files.
     pub columns: Vec<Field>,
@@ -23,28 +24,30 @@ pub struct Layout {
     /// Of all that decides how a file is served. A table made anew may have other files of the same names.
     pub digest: String,
     /// What a user should know of how the table shows.
-    pub renamed: Vec<String>,
+    pub remarks: Vec<String>,
 }
 
-fn rename(fields: &mut [Field], role: impl Fn(usize) -> Role, renamed: &mut Vec<String>) {
+fn rename(fields: &mut [Field], role: impl Fn(usize) -> Role, remarks: &mut Vec<String>) {
     let kept = fields.iter().enumerate().filter(|(index, field)| is_usable(&field.name, role(*index)));
     let kept: Vec<_> = kept.map(|(_, field)| field.name.to_lowercase()).collect();
     let mut taken = Taken::new(kept.iter().map(String::as_str));
+    let mut seen = HashSet::new();
     for (index, field) in fields.iter_mut().enumerate() {
-        if !is_usable(&field.name, role(index)) {
+        // Iceberg tells names apart by case, and Glue does not.
+        if !is_usable(&field.name, role(index)) || !seen.insert(field.name.to_lowercase()) {
             let name = taken.take(&[safe(&field.name)]);
-            renamed.push(format!("engines refuse the name `{}`, so it shows as `{name}`", field.name));
+            remarks.push(format!("engines refuse the name `{}`, so it shows as `{name}`", field.name));
             field.name = name;
         }
-        rename_inside(&mut field.kind, renamed);
+        rename_inside(&mut field.kind, remarks);
     }
 }
 
-fn rename_inside(kind: &mut Type, renamed: &mut Vec<String>) {
+fn rename_inside(kind: &mut Type, remarks: &mut Vec<String>) {
     match kind {
-        Type::Struct(fields) => rename(fields, |_| Role::StructField, renamed),
-        Type::List(element) => rename_inside(element, renamed),
-        Type::Map(key, value) => [key, value].into_iter().for_each(|kind| rename_inside(kind, renamed)),
+        Type::Struct(fields) => rename(fields, |_| Role::StructField, remarks),
+        Type::List(element) => rename_inside(element, remarks),
+        Type::Map(key, value) => [key, value].into_iter().for_each(|kind| rename_inside(kind, remarks)),
         _ => {}
     }
 }
@@ -70,10 +73,10 @@ fn digest_of(fields: &[Field]) -> String {
 impl Layout {
     pub fn new(head: &Head, omitted: &[String]) -> Result<Self> {
         let schema = &head.schema;
-        let (mut all, mut renamed) =
-            ([schema.partition_keys.clone(), schema.data_columns(omitted)?].concat(), Vec::new());
+        let (mut all, mut remarks) =
+            ([schema.partition_keys.clone(), schema.data_columns(omitted)?].concat(), schema.remarks.clone());
         let keys = schema.partition_keys.len();
-        rename(&mut all, |index| if index < keys { Role::PartitionKey } else { Role::Column }, &mut renamed);
+        rename(&mut all, |index| if index < keys { Role::PartitionKey } else { Role::Column }, &mut remarks);
         if let Some(column) = all.iter().find(|column| column.kind.hive().chars().count() > MAX_TYPE_CHARS) {
             return Err(Error::bad_data(format!(
                 "the type of `{}` is longer than Glue's {MAX_TYPE_CHARS} characters",
@@ -81,10 +84,10 @@ impl Layout {
             ))
             .with_hint("leave the column out with --omit-column, or omit_columns in the config"));
         }
-        let digest = digest(format!("{} {}", head.id(), digest_of(&all)).as_bytes());
+        let digest = digest(format!("{} {}", head.mark.id(), digest_of(&all)).as_bytes());
         let columns = all.split_off(keys);
         let needs_footers = schema.has_old_types || columns.iter().any(is_mapped);
-        Ok(Self { columns, keys: all, needs_footers, digest, renamed })
+        Ok(Self { columns, keys: all, needs_footers, digest, remarks })
     }
 
     /// Whether files that engines read rightly under `earlier`, and partitions made for it, need no change.
@@ -123,7 +126,7 @@ impl Layout {
     pub fn check_values(&self, values: &Values) -> Result<()> {
         for (key, value) in self.keys.iter().zip(values) {
             let cause = match value.as_deref() {
-                Some(NULL_PARTITION | "\\N") => "engines would read it as null",
+                Some(NULL_PARTITION | "\\N" | "") => "engines would read it as null",
                 Some(value) if value.chars().count() > MAX_VALUE_CHARS => "Glue takes at most 1,024 characters",
                 _ => continue,
             };

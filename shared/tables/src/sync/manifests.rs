@@ -4,6 +4,7 @@ use lakereflex_core::{Error, Location, Result};
 
 use super::folders::Folders;
 use crate::DataFile;
+use crate::files::Served;
 
 /// The file's name in each folder of symlink manifests.
 pub const SYMLINK_NAME: &str = "manifest";
@@ -20,9 +21,10 @@ impl Manifests {
 
     /// The folder, path and size of what stands for a file.
     fn served<'a>(&'a self, file: &'a DataFile) -> (&'a str, &'a str, u64) {
-        match file.served.copy() {
-            Some(copy) => (&self.copies, &copy.name, copy.size),
-            None => (&self.table, &file.path, file.size),
+        match &file.served {
+            Served::Copy(copy) => (&self.copies, &copy.name, copy.size),
+            Served::Resized(size) => (&self.table, &file.path, *size),
+            Served::AsIs | Served::Undecided => (&self.table, &file.path, file.size),
         }
     }
 

@@ -7,7 +7,9 @@ mod folders;
 mod index;
 mod layout;
 mod manifests;
+mod native;
 mod plan;
+mod pointer;
 mod report;
 mod run;
 mod state;
@@ -18,12 +20,14 @@ use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream};
 use lakereflex_core::config::{Publish, SyncJob};
+use lakereflex_core::iceberg::{Numbered, numbered, table_of};
 use lakereflex_core::{Location, Notice, Result, Services};
 pub use report::{Failure, Mode, Report, Synced};
 use run::Run;
 use tokio::time::Instant;
 
-use crate::delta;
+use crate::iceberg::Told;
+use crate::{delta, iceberg};
 
 /// Two large tables read whole fit a function's memory.
 const TABLES_AT_ONCE: usize = 2;
@@ -49,28 +53,37 @@ pub struct Publisher {
     pub options: Options,
 }
 
+fn table_of_commit(file: &Location) -> Option<Location> {
+    delta::table_of_commit(file).or_else(|| table_of(file))
+}
+
 /// Whether a notice is about a commit to a table that no entry takes in.
 pub fn is_unknown(jobs: &[SyncJob], notice: &Notice) -> bool {
-    let mut tables = notice.spellings().filter_map(delta::table_of_commit).peekable();
+    let mut tables = notice.spellings().filter_map(table_of_commit).peekable();
     tables.peek().is_some() && tables.all(|root| SyncJob::closest(jobs, &root).is_none())
 }
 
 fn job_for_commit(jobs: &[SyncJob], file: &Location) -> Option<SyncJob> {
-    SyncJob::closest(jobs, &delta::table_of_commit(file)?).filter(|job| job.publish == Publish::Commit)
+    SyncJob::closest(jobs, &table_of_commit(file)?).filter(|job| job.publish == Publish::Commit)
 }
 
 impl Publisher {
     /// Publishes each table that has a commit among the notices, once. Gives a result for each notice.
     pub async fn on_notices(&self, jobs: &[SyncJob], notices: &[Notice]) -> (Report, Vec<Result<()>>) {
-        let (mut tables, mut about) = (BTreeMap::new(), Vec::new());
+        let (mut tables, mut about) = (BTreeMap::<_, (_, Option<Location>)>::new(), Vec::new());
         for notice in notices {
             let files = match notice.spellings().any(|file| job_for_commit(jobs, file).is_some()) {
                 true => notice.locations(&*self.services.store).await,
                 false => Ok(Vec::new()),
             };
             about.push(files.map(|files| {
-                let found: Vec<_> = files.iter().filter_map(|file| job_for_commit(jobs, file)).collect();
-                tables.extend(found.iter().map(|job| (job.location.clone(), job.clone())));
+                let mut found = Vec::new();
+                for (job, file) in files.into_iter().filter_map(|file| Some((job_for_commit(jobs, &file)?, file))) {
+                    let (_, announced) = tables.entry(job.location.clone()).or_insert((job.clone(), None));
+                    let is_of_catalog = matches!(numbered(file.name()), Some(Numbered::InCatalog(_)));
+                    *announced = announced.take().max(is_of_catalog.then_some(file));
+                    found.push(job);
+                }
                 found
             }));
         }
@@ -98,7 +111,7 @@ impl Publisher {
                 Err(error) => report.failures.push(Failure { location: job.location.clone(), error }),
             }
         }
-        let mut tables: Vec<_> = tables.into_values().collect();
+        let mut tables: Vec<_> = tables.into_values().map(|job| (job, None)).collect();
         if self.options.deadline.is_some() {
             // So that the same tables are not always the ones left over.
             tables.sort_by_cached_key(|_| self.services.clock.random());
@@ -107,21 +120,35 @@ impl Publisher {
         report
     }
 
-    async fn publish(&self, tables: Vec<SyncJob>, tidies: bool, report: &mut Report) {
-        let one = async |(turn, job): (usize, SyncJob)| {
+    /// Whether a table that failed was only met in a folder of tables, and is a metastore's to serve.
+    async fn passes_over(&self, job: &SyncJob) -> bool {
+        let (store, root) = (&*self.services.store, &job.location);
+        job.is_one_of_many
+            && !job.is_one_table()
+            && matches!(iceberg::told(store, root).await, Ok(Told::InCatalog(_)))
+            && matches!(delta::exists(store, root).await, Ok(false))
+    }
+
+    /// Each table comes with the newest metadata file of a catalog that an event was about.
+    async fn publish(&self, tables: Vec<(SyncJob, Option<Location>)>, tidies: bool, report: &mut Report) {
+        let one = async |(turn, (job, announced)): (usize, (SyncJob, Option<Location>))| {
             let result = match turn >= TABLES_AT_ONCE && self.options.is_late() {
                 true => Err(run::out_of_time("before its turn").context(&job.location)),
-                false => Run::new(self, &job).publish(tidies).await,
+                false => Run::new(self, &job).publish(announced.as_ref(), tidies).await,
             };
-            result.map_err(|error| Failure { location: job.location, error })
+            let is_passed_over =
+                result.as_ref().is_err_and(|error| !error.is_retryable()) && self.passes_over(&job).await;
+            (job.location, result, is_passed_over)
         };
         let mut results = stream::iter(tables).enumerate().map(one).buffer_unordered(TABLES_AT_ONCE).boxed_local();
-        while let Some(result) = results.next().await {
+        while let Some((location, result, is_passed_over)) = results.next().await {
             match result {
                 Ok(synced) => report.tables.push(synced),
-                Err(failure) => report.failures.push(failure),
+                Err(_) if is_passed_over => report.passed_over.push(location.to_string()),
+                Err(error) => report.failures.push(Failure { location, error }),
             }
         }
+        report.passed_over.sort();
         report.tables.sort_by(|a, b| a.location.cmp(&b.location));
         report.failures.sort_by(|a, b| a.location.cmp(&b.location));
     }

@@ -8,8 +8,8 @@ use lakereflex_core::{Location, Result};
 use super::index::{Counts, Index, Listed, SHARDS_AT_ONCE, shard_of};
 use super::layout::Layout;
 use super::run::Run;
-use crate::delta::Changes;
-use crate::{Partitions, Values};
+use crate::table::Changes;
+use crate::{DataFile, Partitions, Values};
 
 pub struct Plan {
     /// In the order of their values.
@@ -37,9 +37,12 @@ fn listed(mut partitions: Partitions, layout: &Layout) -> Result<Vec<Listed>> {
     if layout.keys.is_empty() {
         partitions.entry(Vec::new()).or_default();
     }
-    let one = |(values, files)| {
+    let one = |(values, files): (_, Vec<DataFile>)| {
         layout.check_values(&values)?;
-        Ok(Listed { values, files, spectrum: None, columns: layout.columns.len() })
+        let mut deletes = BTreeSet::new();
+        deletes.extend(files.iter().flat_map(DataFile::delete_files));
+        let deletes = deletes.into_iter().cloned().collect();
+        Ok(Listed { values, files, deletes, spectrum: None, columns: layout.columns.len() })
     };
     partitions.into_iter().map(one).collect()
 }
@@ -52,12 +55,13 @@ impl Plan {
         changes: Changes,
         layout: &Layout,
     ) -> Result<Option<Self>> {
-        let mut touched = changes.touched.clone();
+        let mut touched = changes.touched();
         // The catalog's entry for such a table names its manifest, so the plan always has it.
         touched.extend(layout.keys.is_empty().then(Vec::new));
         let numbers: BTreeSet<_> = touched.iter().map(|values| shard_of(values, shards.len())).collect();
         let (mut before, mut published, mut neighbours, mut read) =
             (Partitions::new(), HashMap::new(), Vec::new(), BTreeMap::new());
+        let mut deletes = Vec::new();
         let mut reads = stream::iter(&numbers)
             .map(|number| index.read(*number))
             .buffered(SHARDS_AT_ONCE)
@@ -68,13 +72,14 @@ impl Plan {
             for partition in shard.value.partitions {
                 if touched.contains(&partition.values) {
                     published.insert(partition.values.clone(), partition.columns);
+                    deletes.extend(partition.deletes);
                     before.insert(partition.values, partition.files);
                 } else {
                     neighbours.push(partition);
                 }
             }
         }
-        let Some(after) = changes.apply(before)? else { return Ok(None) };
+        let Some(after) = changes.apply(before, deletes)? else { return Ok(None) };
         let is_emptied =
             |values: &Values| !values.is_empty() && published.contains_key(values) && !after.contains_key(values);
         let emptied = touched.into_iter().filter(is_emptied).collect();
@@ -122,7 +127,7 @@ impl Plan {
                     }
                     let same =
                         files.binary_search_by(|file| file.path.cmp(&old.path)).ok().map(|found| &mut files[found]);
-                    if let Some(file) = same.filter(|file| file.size == old.size && file.deletes == old.deletes) {
+                    if let Some(file) = same.filter(|file| file.is_same(&old)) {
                         file.served = old.served;
                     }
                 }

@@ -1,6 +1,8 @@
 use lakereflex_core::{Error, Location, as_text};
 use serde::Serialize;
 
+use crate::Format;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Eq, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
@@ -17,6 +19,8 @@ pub struct Synced {
     pub location: String,
     /// Its names in the catalog.
     pub names: Vec<String>,
+    pub format: Format,
+    /// For Iceberg, the snapshot's id, or 0 if there is none.
     pub version: u64,
     pub mode: Mode,
     /// Of the whole table.
@@ -44,6 +48,8 @@ pub struct Report {
     pub tables: Vec<Synced>,
     /// Those with no table at or under them.
     pub empty_locations: Vec<String>,
+    /// Iceberg tables in a folder of tables whose versions only a metastore knows.
+    pub passed_over: Vec<String>,
     /// Objects of an event that are no commit of a table that is published at each commit.
     pub skipped: u64,
     pub failures: Vec<Failure>,

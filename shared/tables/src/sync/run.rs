@@ -1,5 +1,6 @@
 //! One run on one table: read, take the lease, prepare what no query sees, switch, and let go.
 use std::fmt::Display;
+use std::time::Duration;
 
 use futures::future::try_join_all;
 use lakereflex_core::catalog::Catalog;
@@ -15,11 +16,16 @@ use super::layout::Layout;
 use super::plan::{Plan, Scope};
 use super::state::{Published, State};
 use super::switch::{Switch, write_spectrum_manifests};
-use super::{Mode, Options, Publisher, Synced, copies, tidy};
-use crate::delta::{self, Head};
+use super::{Mode, Options, Publisher, Synced, copies, pointer, tidy};
+use crate::Head;
 
 /// Rounds lost to rivals, or spent on commits that came meanwhile.
 const ROUNDS: u32 = 20;
+/// Between looks at a catalog's pointer, which moves after the event for its new metadata file.
+const POINTER_WAITS: [Duration; 6] = {
+    let wait = Duration::from_millis;
+    [wait(250), wait(500), wait(1_000), wait(2_000), wait(4_000), wait(8_000)]
+};
 
 pub struct Run<'a> {
     pub services: &'a Services,
@@ -34,6 +40,8 @@ struct Progress {
     report: Synced,
     /// As the run last saw or left it.
     state: State,
+    /// The version that it last aimed at.
+    head: Option<Head>,
 }
 
 enum Round {
@@ -72,13 +80,27 @@ impl<'a> Run<'a> {
         digest(serde_json::json!([location.to_string(), spectrum, athena, omit_columns]).to_string().as_bytes())
     }
 
-    pub async fn publish(self, tidies: bool) -> Result<Synced> {
+    /// `announced` is a catalog's metadata file that an event was about.
+    pub async fn publish(self, announced: Option<&Location>, tidies: bool) -> Result<Synced> {
         let mut progress = Progress::default();
-        let published = self.catch_up(&mut progress).await;
+        let published = self.catch_up_with(announced, &mut progress).await;
         // Also for a table that is stale, so that deleted rows do not live on.
         let is_due = tidies && !self.options.dry_run && tidy::is_due(&self, &progress.state);
         let tidied = published.and(if is_due { tidy::tidy(&self).await } else { Ok(0) })?;
         Ok(Synced { location: self.job.location.to_string(), tidied, ..progress.report })
+    }
+
+    async fn catch_up_with(&self, announced: Option<&Location>, progress: &mut Progress) -> Result<()> {
+        let mut waits = POINTER_WAITS.into_iter();
+        loop {
+            self.catch_up(progress).await?;
+            let (Some(file), Some(head)) = (announced, &progress.head) else { return Ok(()) };
+            if !pointer::is_pending(self, file, head).await? {
+                return Ok(());
+            }
+            let unmoved = || Error::new(Kind::Unavailable, format!("the catalog does not point at {file} yet"));
+            tokio::time::sleep(waits.next().filter(|_| !self.options.is_late()).ok_or_else(unmoved)?).await;
+        }
     }
 
     async fn catch_up(&self, progress: &mut Progress) -> Result<()> {
@@ -91,10 +113,9 @@ impl<'a> Run<'a> {
                     is_published = true;
                     // The run for a commit that came meanwhile may have given up on the lease.
                     let looks_again = self.job.publish == Publish::Commit && !self.options.is_late();
-                    if !looks_again
-                        || !delta::has_commits_after(self.store(), &self.job.location, progress.report.version).await?
-                    {
-                        return Ok(());
+                    match progress.head.as_ref().filter(|_| looks_again) {
+                        Some(head) if pointer::may_have_moved(self, head).await? => {}
+                        _ => return Ok(()),
                     }
                 }
             }
@@ -104,12 +125,12 @@ impl<'a> Run<'a> {
     }
 
     async fn round(&self, progress: &mut Progress) -> Result<Round> {
-        let mut shown = None;
+        let mut shown = Vec::new();
         let round = async {
             let free;
             (progress.state, free) = self.read_state().await?;
             let mut entries = entries::read_all(self, &progress.state.readers).await?;
-            shown = entries.iter().filter_map(Entry::version).max();
+            shown = entries.iter().filter_map(Entry::version).collect();
             progress.report.names = entries.iter().map(|entry| entry.name.to_string()).collect();
             let is_full = self.options.full && progress.report.mode != Mode::Full;
             let aim = Aim::find(self, &progress.state, &entries, is_full).await?;
@@ -121,7 +142,7 @@ impl<'a> Run<'a> {
         if let Some(error) = round.as_ref().err().filter(lasts) {
             for (_, name) in [entries::wanted(self), progress.state.readers.clone()].concat() {
                 // The run's own error says more than a failure to record it would.
-                let _ = entries::mark_stale(self, &name, shown, &error.to_string()).await;
+                let _ = entries::mark_stale(self, &name, &shown, &error.to_string()).await;
             }
         }
         round
@@ -144,7 +165,7 @@ impl<'a> Run<'a> {
             // In the table's own folder, another's state was copied there along with the table.
             Some(other)
                 if manifests.relative_to(location).is_none()
-                    && delta::exists(self.store(), &Location::parse(&other.table)?).await? =>
+                    && crate::exists(self.store(), &Location::parse(&other.table)?).await? =>
             {
                 return Err(Error::config(format!("{location}: {manifests} holds the manifests of {}", other.table))
                     .with_hint("give each table a folder of its own for its manifests"));
@@ -161,9 +182,9 @@ impl<'a> Run<'a> {
         entries: &mut [Entry<'_>],
         progress: &mut Progress,
     ) -> Result<Round> {
-        let (Aim { head, layout, way }, Progress { report, state }) = (aim, progress);
+        let (Aim { head, layout, way }, Progress { report, state, head: aimed }) = (aim, progress);
         let named = |error| head.named(error);
-        report.version = head.version();
+        (report.format, report.version, *aimed) = (head.format(), head.version(), Some(head.clone()));
         let Some(way) = way else {
             count(report, state.published.iter().flat_map(|published| published.shards.clone()));
             return Ok(Round::NothingToWrite);
@@ -208,7 +229,8 @@ impl<'a> Run<'a> {
     /// Writes what no query sees yet. Gives the plan, and the number of files that there was no time for.
     async fn prepare(&self, way: Way, head: &Head, layout: &Layout, report: &mut Synced) -> Result<(Plan, u64)> {
         let mut plan = way.into_plan(self, layout).await?;
-        let copies = copies::serve(self, layout, &mut plan.partitions).await.map_err(|error| head.named(error))?;
+        let copies =
+            copies::serve(self, head, layout, &mut plan.partitions).await.map_err(|error| head.named(error))?;
         report.copies_made += copies.made;
         if copies.left == 0 && self.job.spectrum {
             report.manifests_written +=
@@ -223,7 +245,7 @@ impl<'a> Run<'a> {
     async fn switch(&self, switch: Switch<'_>, entries: &mut [Entry<'_>], state: &State) -> Result<u64> {
         let readers = entries::readers(entries);
         for (_, name) in state.readers.iter().filter(|reader| !readers.contains(reader)) {
-            match entries::mark_stale(self, name, None, "the table is no longer published under this name").await {
+            match entries::mark_stale(self, name, &[], "the table is no longer published under this name").await {
                 Err(error) if error.kind() != Kind::Denied => return Err(error),
                 _ => {}
             }
@@ -241,7 +263,7 @@ impl<'a> Run<'a> {
 
     fn warnings(&self, head: &Head, layout: &Layout, entries: &[Entry], state: &State) -> Result<Vec<String>> {
         let mut warnings =
-            [layout.renamed.clone(), if self.job.spectrum { layout.beyond_spectrum() } else { Vec::new() }].concat();
+            [layout.remarks.clone(), if self.job.spectrum { layout.beyond_spectrum() } else { Vec::new() }].concat();
         if let Err(error) = head.schema.check_has(&self.job.omit_columns) {
             // A slip would publish what was meant to be left out. Later on, the column may just have been dropped.
             let is_new = state.published.as_ref().is_none_or(|published| published.settings != self.settings());

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 
 use super::entries::Engine;
 use super::index::Counts;
-use crate::delta::Mark;
+use crate::head::Mark;
 
 /// What runs on one table know of each other. It shares a file with their lease.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -13,8 +13,7 @@ use super::layout::{Layout, catalog_values};
 use super::manifests::{Manifests, SYMLINK_NAME};
 use super::plan::{Plan, Scope};
 use super::run::Run;
-use crate::Values;
-use crate::delta::Head;
+use crate::{Head, Values};
 
 pub const WRITES_AT_ONCE: usize = 64;
 
@@ -68,15 +67,12 @@ impl Switch<'_> {
     pub async fn table(&self, entry: &mut Entry<'_>) -> Result<u64> {
         let (run, engine, name) = (self.run, entry.engine, entry.name.clone());
         let location = match (engine, self.plan.partitions.first()) {
-            (Engine::Native, _) => run.job.location.clone(),
+            (Engine::Native, _) => return entry.keep_native(self.head, self.layout).await.map(|()| 0),
             (_, Some(only)) if self.layout.keys.is_empty() => self.location(engine, only),
             (Engine::Spectrum, _) => run.folders.spectrum.clone(),
             (Engine::Athena, _) => run.folders.symlinks.clone(),
         };
         let definition = entry.definition(self.layout, &location);
-        if engine == Engine::Native {
-            return entry.finish(&definition, self.head).await.map(|()| 0);
-        }
         let (outdated, strays) =
             if engine == Engine::Athena { self.compare_symlinks().await? } else { Default::default() };
         let moves = self.begin(entry, &definition).await?;
@@ -141,7 +137,7 @@ impl Switch<'_> {
         let has_partitions = entry.table().is_some_and(|table| !table.partition_keys.is_empty());
         let present = if is_full && has_partitions { catalog.all_partitions(&entry.name).await? } else { Vec::new() };
         let mut present: HashSet<_> = present.into_iter().map(|partition| partition.values).collect();
-        let shows_switch = is_full && !entry.has(definition) || self.plan.size() > 1 && !entry.shows(self.head);
+        let shows_switch = is_full && !entry.has(definition) || self.plan.size() > 1 && !entry.shows(&self.head.mark);
         // Glue cannot drop partitions once the table has another number of keys.
         if entry.has_other_keys(definition) && !present.is_empty() {
             entry.begin(None, self.head).await?;
