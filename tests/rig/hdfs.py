@@ -21,9 +21,10 @@ class Hdfs:
             self.configure()
             subprocess.run(self.java(f"{PACKAGE}.namenode.NameNode", "-format"), capture_output=True, check=True)
             name_node = Server().start(self.java(f"{PACKAGE}.namenode.NameNode"), lambda: self.shell("-ls", "/"), 90)
-            stack.push(name_node)
+            stack.callback(name_node.__exit__)
             probe = ("-put", "-f", str(self.folder / "core-site.xml"), "/probe")
-            stack.push(Server().start(self.java(f"{PACKAGE}.datanode.DataNode"), lambda: self.shell(*probe), 90))
+            data_node = Server().start(self.java(f"{PACKAGE}.datanode.DataNode"), lambda: self.shell(*probe), 90)
+            stack.callback(data_node.__exit__)
             self.stack = stack.pop_all()
         return self
 

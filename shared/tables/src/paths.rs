@@ -34,8 +34,9 @@ pub fn absolute(root: &Location, path: &str) -> Option<Location> {
         _ if is_inside(path) => None,
         (Some("s3" | "s3a" | "s3n"), _) => Some(Location::s3(host, rest.strip_prefix('/').unwrap_or(rest))),
         (None | Some("hdfs"), "") if root.name_node().is_some() => Some(root.with_key(rest)),
-        (None | Some("file"), "") => Location::local(rest.as_ref()).ok(),
-        (Some("hdfs"), _) => Some(Location::hdfs(host, rest)),
+        // On HDFS it would be kept as a path with no scheme, which is one of that file system.
+        (None | Some("file"), "") if root.name_node().is_none() => Location::local(rest.as_ref()).ok(),
+        (Some("hdfs"), _) if !host.is_empty() => Some(Location::hdfs(host, rest)),
         _ => None,
     }
 }

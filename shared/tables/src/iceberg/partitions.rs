@@ -139,3 +139,27 @@ fn text(kind: &Type, datum: &Datum) -> Option<String> {
         _ => return None,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_spelled_as_its_column_is_now() {
+        let unique = "f79c3e09-677c-4bbd-a479-3f349cb785e7";
+        for (kind, datum, expected) in [
+            (Type::Uuid, Datum::Bytes(hex::decode(unique.replace('-', "")).unwrap()), unique),
+            (Type::Uuid, Datum::Bytes(unique.to_uppercase().into()), unique),
+            (Type::Decimal(5, 2), Datum::Bytes(vec![0xff, 0x6a]), "-1.50"),
+            (Type::Decimal(20, 2), Datum::Bytes([[0xff; 8].as_slice(), &[0x6a]].concat()), "-1.50"),
+            (Type::Decimal(5, 2), Datum::Bytes(vec![0, 0x96]), "1.50"),
+            (Type::Float, Datum::Float(0.1_f32.into()), "0.1"),
+            (Type::Double, Datum::Float(0.1_f32.into()), "0.10000000149011612"),
+            (Type::Double, Datum::Float(f64::NEG_INFINITY), "-Infinity"),
+            (Type::Date, Datum::Integer(-1), "1969-12-31"),
+        ] {
+            assert_eq!(text(&kind, &datum).as_deref(), Some(expected));
+        }
+        assert_eq!(text(&Type::Long, &Datum::Bytes(vec![1])), None);
+    }
+}
