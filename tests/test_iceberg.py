@@ -282,13 +282,103 @@ def test_a_metadata_file_in_a_folder_of_its_own_leads_to_its_table(cli):
     table = ByPyIceberg(cli.folder / "t").create(ID_AND_P, properties=properties).table
     table.append(pa.table({"id": [1], "p": ["a"]}))
     assert ids(cat(cli, table.metadata_location)) == [1]
-    assert "metadata/ folder" in cli("sync", table.metadata_location, status=2).stderr
+    cli("sync", f"file://{table.metadata_location}", "--table", "t")
+    assert ids(both(OnDisk, cli).rows()) == [1]
+
+
+def test_two_tables_in_one_folder_do_not_share_manifests(cli):
+    old, new = (ByPyIceberg(cli.folder / "t").create(ID_AND_P).table for _ in range(2))
+    for n, table in enumerate((old, new)):
+        table.append(pa.table({"id": [n], "p": ["a"]}))
+    cli("sync", old.metadata_location, "--table", "old")
+    assert "another table" in cli("sync", new.metadata_location, status=2).stderr
+    cli("sync", new.metadata_location, "--manifests", "new")
+    assert (ids(both(OnDisk, cli, "old").rows()), ids(both(OnDisk, cli).rows())) == ([0], [1])
+
+
+def test_of_two_names_that_differ_in_case_the_older_keeps_its_own(cli, table):
+    table.columns = {"ID": (4, "int")} | table.columns
+    table.evolve().commit(table.data([rows(1)[0] | {"ID": 2}]))
+    assert "only in case" in sync(cli)["warnings"][0]
+    assert [(row["id"], row["id_2"]) for row in both(OnDisk, cli).rows()] == [(1, 2)]
+
+
+def test_a_manifest_outside_the_allowed_folders_is_not_read(cli, table):
+    table.commit(table.data(rows(1), key_metadata=b""))
+    snapshot = table.metadata["snapshots"][0]
+    snapshot["manifest-list"] = str(shutil.move(snapshot["manifest-list"], cli.folder))
+    table.save()
+    cli.write("lakereflex.toml", "[[sync]]\nlocation = 't'")
+    assert "outside the locations" in cli("run", status=1).stderr and ids(cat(cli, "t")) == [1]
+
+
+class Native:
+    """The native entry of the embedded catalog, and commits through it."""
+
+    def __init__(self, cli, table):
+        self.file, self.table, self.count = cli.folder / ".lakereflex/catalog/lake/t/table.json", table, 0
+        sync(cli, "--native")
+
+    def pointer(self):
+        return json.loads(self.file.read_text())["parameters"]["metadata_location"]
+
+    def point_at(self, file):
+        entry = json.loads(self.file.read_text())
+        entry["parameters"]["metadata_location"] = file
+        self.file.write_text(json.dumps(entry))
+
+    def write_on(self, parent):
+        """Its log names only its parent."""
+        metadata, self.count = json.loads(Path(parent).read_text()), self.count + 1
+        metadata["metadata-log"] = [{"timestamp-ms": metadata["last-updated-ms"], "metadata-file": parent}]
+        metadata["last-updated-ms"] += 1000
+        return self.table.put(f"metadata/{self.count:05}-{uuid.uuid4()}.metadata.json", json.dumps(metadata).encode())
+
+
+def test_a_pointer_that_someone_set_back_or_elsewhere_stays(cli, table):
+    earlier = table.commit(table.data(rows(1))).file
+    native, other = Native(cli, table.commit(table.data(rows(2)))), ByHand(cli.folder / "other").create().save()
+    native.point_at(earlier)
+    sync(cli, "--native")
+    assert native.pointer() == earlier and ids(both(OnDisk, cli).rows()) == [1]
+    native.point_at(other.file)
+    table.commit(table.data(rows(3)))
+    assert "forked" in cli("sync", "t", "--native", status=1).stderr and native.pointer() == other.file
+
+
+def test_a_fork_lasts_until_it_is_ended_however_short_the_log(cli, table):
+    native, parent = Native(cli, table), table.file
+    for _ in range(2):
+        native.point_at(native.write_on(native.pointer()))
+    sync(cli, "--native")
+    table.commit(table.data(rows(1)))
+    assert "forked" in cli("sync", "t", "--native", status=1).stderr
+    native.point_at(native.write_on(parent))
+    shutil.rmtree(native.file.parent)
+    sync(cli, "--native")
+    assert native.pointer() == table.file and shown(cli) == [1]
+
+
+def test_a_native_table_does_not_hide_commits_through_another_metastore(cli, table):
+    native = Native(cli, table)
+    under_way = native.write_on(table.file)
+    sync(cli, "--native")
+    native.write_on(under_way)
+    assert "through a metastore" in cli("sync", "t", "--native", status=1).stderr
+
+
+def test_a_native_table_with_commits_of_its_own_does_not_become_delta(cli, table):
+    native = Native(cli, table)
+    native.point_at(theirs := native.write_on(table.file))
+    on_disk(cli).create(field("id", "long"))
+    assert "one of Iceberg" in cli("sync", "t", "--native", status=1).stderr and native.pointer() == theirs
 
 
 def test_a_folder_of_tables_has_both_formats_and_passes_over_a_metastores(cli):
     ByPyIceberg(cli.folder / "lake/ice").create(ID_AND_P).append(id=[1], p=["a"])
     ByPyIceberg(cli.folder / "lake/theirs").create(ID_AND_P)
     on_disk(cli, "lake/delta").create(field("id", "long"))
+    assert "belongs to a metastore" in cli("sync", "lake/theirs", status=1).stderr
     report = cli.report("sync", "lake")
     assert [table["format"] for table in report["tables"]] == ["delta", "iceberg"]
     assert report["passed_over"] == [f"{cli.folder}/lake/theirs/"] and ids(both(OnDisk, cli, "ice").rows()) == [1]
@@ -325,13 +415,14 @@ def test_what_cannot_be_read_exactly_is_refused(cli, table, cause):
 
 def test_files_that_cannot_be_read_exactly_leave_what_was_published(cli, table):
     first = table.data(rows(1, 2))
+    table.metadata["properties"]["schema.name-mapping.default"] = '[{"field-id": 1, "names": ["id"]}]'
     table.commit(first)
     sync(cli)
-    vector, without_ids = table.vector(first, [0]), parquet([("id", None, "int", [3])])
+    vector, without_ids = table.vector(first, [0]), parquet([("ID", None, "int", [3])])
     damage(vector["data_file"]["file_path"], lambda body: body[:-9] + b"\1" + body[-8:])
     for entry, cause in (
         (vector, "deletion vector in it is damaged"),
-        (table.entry(without_ids, {"p": "a"}, None), "no field ids"),
+        (table.entry(without_ids, {"p": "a"}, None), "`ID` in another case"),
         (table.entry(table.held([{"v": "x"}]), {"p": "a"}, None, 2, equality_ids=[1]), "lacks the column `id`"),
         (table.data(rows(3), file_path="s3://bucket/f"), "not on local disk"),
     ):
@@ -341,6 +432,9 @@ def test_files_that_cannot_be_read_exactly_leave_what_was_published(cli, table):
         table.commit(removed=[entry])
     sync(cli)
     assert not both(OnDisk, cli).state("stale")
+    table.metadata["properties"].clear()
+    table.commit(table.entry(without_ids, {"p": "a"}, None))
+    assert "no field ids" in cli("sync", "t", status=1).stderr
 
 
 @pytest.mark.parametrize("kind", ["variant", "geometry(OGC:CRS84)"])

@@ -152,7 +152,7 @@ def test_an_append_to_one_partition_costs_the_same_at_any_size(aws, bucket, func
     assert costs[0] == costs[1] and (sum(costs[0].values()), costs[0]["S3.PUT"]) == (27, 5), costs
     assert function.invoke(woken(bucket, f"{root(bucket)}/metadata/version-hint.text")) == DONE
     assert not writes(aws.calls())
-    for key in ("data/0.parquet", "metadata/snap-1.avro", "data/metadata.json"):
+    for key in ("data/0.parquet", "metadata/snap-1.avro", "docs/metadata/report.pdf.metadata.json"):
         assert function.invoke(woken(bucket, f"{root(bucket)}/{key}")) == DONE and not aws.calls()
 
 

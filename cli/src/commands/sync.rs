@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use lakereflex_core::config::{SyncJob, SyncSettings};
 use lakereflex_core::{Error, Location, Result};
+use lakereflex_tables::Source;
 
 use super::table::IcebergArgs;
 use crate::context::Context;
@@ -54,11 +55,11 @@ impl Args {
     }
 
     /// The job for the location, and those that the config has for tables under it.
-    fn jobs(&self, configured: &[SyncJob]) -> Result<Vec<SyncJob>> {
-        let settings = SyncSettings { location: self.location.clone(), ..SyncSettings::default() };
+    fn jobs(&self, source: Source, configured: &[SyncJob]) -> Result<Vec<SyncJob>> {
+        let settings = SyncSettings { location: source.root.to_string(), ..SyncSettings::default() };
         // With no entry, the caller's own rights are the only limit to what is read.
         let plain = SyncJob { read_from: None, ..SyncJob::new(settings, Path::new("."))? };
-        let named = (plain.metadata.clone(), self.iceberg.glue_table.clone());
+        let named = (source.metadata, self.iceberg.glue_table.clone());
         let mut job = SyncJob::closest(configured, &plain.location).unwrap_or(plain);
         if named != (None, None) {
             (job.metadata, job.glue_table) = named;
@@ -73,7 +74,8 @@ impl Args {
 }
 
 pub async fn execute(args: Args, context: &Context) -> Result<Status> {
-    let jobs = args.jobs(context.config().map_or(&[], |config| &config.sync))?;
+    let source = Source::at(&*context.services.store, &Location::parse(&args.location)?).await?;
+    let jobs = args.jobs(source, context.config().map_or(&[], |config| &config.sync))?;
     let report = context.publisher(args.full).sweep(&jobs).await;
     if let (Some(location), true) =
         (report.empty_locations.last(), report.tables.is_empty() && report.failures.is_empty())
@@ -83,6 +85,9 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
         ));
     }
     summary::problems(&report);
+    if report.tables.is_empty() && report.failures.is_empty() {
+        return Err(Error::other(format!("every table under {} belongs to a metastore", args.location)));
+    }
     output::report(&report, &summary::lines(&report, context), context.json);
     Ok(summary::status(&report))
 }

@@ -25,7 +25,7 @@ pub fn warnings(report: &Report) {
     }
     for table in &report.passed_over {
         aside(&format!(
-            "warning: passed over {table}, an Iceberg table of a metastore; give it an entry with its glue_table"
+            "warning: passed over {table}, an Iceberg table of a metastore; name its Glue table or its metadata file"
         ));
     }
     report

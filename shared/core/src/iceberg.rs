@@ -23,7 +23,8 @@ pub fn stem(name: &str) -> Option<&str> {
 pub fn numbered(name: &str) -> Option<Numbered> {
     let number = |digits: &str| digits.parse().ok().filter(|_| digits.bytes().all(|byte| byte.is_ascii_digit()));
     match stem(name)?.split_once('-') {
-        Some((digits, _)) => number(digits).filter(|_| digits.len() >= 5).map(Numbered::InCatalog),
+        // Eight digits may start the uuid of a temporary file.
+        Some((digits, _)) => number(digits).filter(|_| (5..8).contains(&digits.len())).map(Numbered::InCatalog),
         None => number(stem(name)?.strip_prefix('v')?).map(Numbered::InFolder),
     }
 }
@@ -54,7 +55,7 @@ mod tests {
             ("v+3.metadata.json", None),
             ("vfinal.metadata.json", None),
             ("2027-report.pdf.metadata.json", None),
-            ("12345678-d143-m0.avro", None),
+            ("04719283-d143-49c9-898e-b5e477577b70.metadata.json", None),
         ] {
             assert_eq!(numbered(name), expected, "{name}");
         }

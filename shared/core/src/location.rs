@@ -33,7 +33,7 @@ impl Location {
         Ok(Self { host: Host::Disk, key: key.to_owned() })
     }
 
-    /// Reads `s3://bucket/key`, or a path relative to the working directory.
+    /// Reads `s3://bucket/key`, `file:///path`, or a path relative to the working directory.
     pub fn parse(text: &str) -> Result<Self> {
         Self::parse_in(text, Path::new("."))
     }
@@ -47,6 +47,8 @@ impl Location {
             }
             return Ok(Self::s3(bucket, key));
         }
+        let in_url = text.strip_prefix("file://").or(text.strip_prefix("file:")).filter(|path| path.starts_with('/'));
+        let text = in_url.unwrap_or(text);
         if text.contains("://") {
             return Err(Error::config(format!("`{text}` is neither a local path nor an s3:// URL")));
         }

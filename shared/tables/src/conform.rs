@@ -1,5 +1,5 @@
 //! How the columns of one data file answer to the table's.
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{
@@ -49,13 +49,22 @@ impl<'a> Finder<'a> {
         }
     }
 
-    /// Readers differ on such a file: some go by names, some by positions, and some give nulls.
-    pub fn check_can_find(&self, columns: &[Field]) -> Result<(), &'static str> {
-        let is_unmapped = |column: &Field| column.mapped.as_ref().is_some_and(Vec::is_empty);
-        match self.by_id.is_empty() && columns.iter().all(is_unmapped) {
-            true => Err("it has no field ids, and the table's schema.name-mapping.default names none of its columns"),
-            false => Ok(()),
+    /// Refuses a file without field ids that readers differ on: some go by names, in either case or both, some by
+    /// positions, and some give nulls.
+    pub fn check_can_find(&self, columns: &[Field]) -> Result<(), String> {
+        if !self.by_id.is_empty() || columns.iter().any(|column| column.mapped.is_none()) {
+            return Ok(());
         }
+        let names = || columns.iter().flat_map(|column| column.mapped.iter().flatten().map(move |name| (column, name)));
+        let found: HashSet<_> = columns.iter().filter_map(|column| self.position(column)).collect();
+        let missed = names().filter(|(column, _)| self.position(column).is_none());
+        let near = missed.filter_map(|(_, name)| self.named(name)).find(|index| !found.contains(index));
+        let cause = match near {
+            Some(index) => format!("has its column `{}` in another case", self.held[index].name()),
+            None if names().next().is_none() => "names none of the table's columns".to_owned(),
+            None => return Ok(()),
+        };
+        Err(format!("it has no field ids, and the table's schema.name-mapping.default {cause}"))
     }
 
     fn kind(&self, index: usize) -> &'a DataType {

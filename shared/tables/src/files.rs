@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::delta::DeletionVector;
-use crate::iceberg::{DeleteFile, Listing};
+use crate::iceberg::{DeleteGroup, Listing};
 use crate::paths::locate;
 use crate::schema::{Field, Type, by_id};
 
@@ -68,8 +68,8 @@ impl DataFile {
         self.deletes.as_ref().map_or(0, |vector| vector.rows)
     }
 
-    /// Those that may delete some of its rows.
-    pub(crate) fn delete_files(&self) -> &[Arc<DeleteFile>] {
+    /// Iceberg's, that may delete some of its rows.
+    pub(crate) fn delete_groups(&self) -> &[Arc<DeleteGroup>] {
         self.iceberg.as_ref().map_or(&[], |listing| &listing.deletes)
     }
 

@@ -19,7 +19,7 @@ impl Format {
     pub fn version(self, number: u64) -> String {
         match (self, number) {
             (Self::Delta, _) => format!("version {number}"),
-            (Self::Iceberg, 0) => "its empty start".to_owned(),
+            (Self::Iceberg, 0) => "the empty state".to_owned(),
             (Self::Iceberg, _) => format!("snapshot {number}"),
         }
     }

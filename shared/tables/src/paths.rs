@@ -69,3 +69,14 @@ pub fn locate(root: &Location, path: &str) -> Result<Location> {
         Error::bad_data(format!("it names the file {path}, which is not on {} as the table is", storage(root)))
     })
 }
+
+/// `folders` are the config's. With none given, there is no limit.
+pub fn check_allowed(at: &Location, folders: Option<&[Location]>) -> Result<()> {
+    match folders.is_none_or(|folders| folders.iter().any(|folder| at.relative_to(folder).is_some())) {
+        true => Ok(()),
+        false => Err(Error::bad_data(format!(
+            "it names the file {at}, which lies outside the locations that the config allows"
+        ))
+        .with_hint("if the table's readers may see that file, add its folder to read_from")),
+    }
+}

@@ -42,11 +42,13 @@ pub struct Source {
     pub metadata: Option<Location>,
     /// Whether an Iceberg table's recorded paths are to be rebased on `root`.
     pub is_moved: bool,
+    /// The folders whose manifests and delete files may be read. `None` sets no limit.
+    pub read_from: Option<Vec<Location>>,
 }
 
 impl Source {
     pub fn folder(root: &Location) -> Self {
-        Self { root: root.as_folder(), metadata: None, is_moved: false }
+        Self { root: root.as_folder(), metadata: None, is_moved: false, read_from: None }
     }
 
     /// From a table's folder, or one of its metadata files.
@@ -107,7 +109,7 @@ impl Table {
     ) -> Result<Vec<u64>> {
         let rows = Rows::new(store, self.head());
         let count = async |file: &DataFile| {
-            if file.delete_files().is_empty() {
+            if file.delete_groups().is_empty() {
                 return Ok(file.rows_in_vector());
             }
             let (rows, file) = (rows.clone(), file.clone());

@@ -74,7 +74,7 @@ impl SyncJob {
         let metadata = iceberg::is_metadata_file(&named).then(|| named.clone());
         let location = metadata.as_ref().map_or(Some(named.as_folder()), iceberg::table_of).ok_or_else(|| {
             Error::config(format!("{named} does not lie in its table's metadata/ folder"))
-                .with_hint("give the table's folder, with its Glue table")
+                .with_hint("give the table's folder with its glue_table, or give the file to `lakereflex sync`")
         })?;
         let job = Self {
             table: settings.table,

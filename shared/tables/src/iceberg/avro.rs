@@ -8,6 +8,9 @@ use serde::de::value::StrDeserializer;
 use serde::de::{DeserializeOwned, DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 
+/// A manifest has one for each column or row group. Nulls take no bytes, so a small file could claim any number.
+const MAX_ELEMENTS: usize = 200_000;
+
 /// A value of a primitive type, or null. Text is bytes.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Datum {
@@ -24,6 +27,11 @@ pub enum Datum {
 impl Datum {
     pub fn integer(&self) -> Option<i64> {
         if let Self::Integer(value) = self { Some(*value) } else { None }
+    }
+
+    /// Some writers give empty bytes for none.
+    pub fn has_bytes(&self) -> bool {
+        matches!(self, Self::Bytes(bytes) if !bytes.is_empty())
     }
 
     pub fn text(&self) -> Option<&str> {
@@ -56,6 +64,10 @@ impl<'de> Visitor<'de> for AnyDatum {
         Ok(Datum::Float(value))
     }
 
+    fn visit_str<E>(self, value: &str) -> Result<Datum, E> {
+        Ok(Datum::Bytes(value.into()))
+    }
+
     fn visit_string<E>(self, value: String) -> Result<Datum, E> {
         Ok(Datum::Bytes(value.into()))
     }
@@ -65,8 +77,12 @@ impl<'de> Visitor<'de> for AnyDatum {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut elements: A) -> Result<Datum, A::Error> {
-        while elements.next_element::<Datum>()?.is_some() {}
-        Ok(Datum::Nested)
+        for _ in 0..=MAX_ELEMENTS {
+            if elements.next_element::<Datum>()?.is_none() {
+                return Ok(Datum::Nested);
+            }
+        }
+        Err(Error::custom(format!("it has an array of over {MAX_ELEMENTS} elements")))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Datum, A::Error> {

@@ -42,7 +42,8 @@ impl Told {
 fn untold(what: String, file: &Location) -> Error {
     Error::bad_data(format!("{what}, so its folder cannot tell which version is current")).with_hint(format!(
         "name its Glue table with --glue-table DATABASE.TABLE, or glue_table in the config; \
-         or give the metadata file that its metastore points at in place of the folder, as in {file}"
+         or give the metadata file that its metastore points at in place of the folder. The highest-numbered is {file}, \
+         which may be left from a failed commit or a dropped table"
     ))
 }
 
@@ -119,7 +120,12 @@ pub async fn told(store: &dyn Store, root: &Location) -> Result<Told> {
 }
 
 /// Refuses a version on top of which someone has committed, or tried to, through a catalog.
-async fn check_not_taken_over(store: &dyn Store, root: &Location, ours: &Metadata) -> Result<()> {
+pub async fn check_not_taken_over(
+    store: &dyn Store,
+    root: &Location,
+    ours: &Metadata,
+    is_excused: impl Fn(&Metadata) -> bool,
+) -> Result<()> {
     let (folder, updated) = (root.join(METADATA_FOLDER), ours.document.last_updated_ms);
     let number = match numbered(ours.file.name()) {
         Some(Numbered::InFolder(number) | Numbered::InCatalog(number)) => number,
@@ -130,10 +136,11 @@ async fn check_not_taken_over(store: &dyn Store, root: &Location, ours: &Metadat
     let highest = highest_in_catalog(&folder, listing.boxed()).await?.filter(|file| *file != ours.file);
     let Some(file) = highest else { return Ok(()) };
     let Some(theirs) = Metadata::read_if_there(store, &file).await? else { return Ok(()) };
-    // Some keep a folder's versions as copies of a catalog's files, and so choose when each one counts.
-    let is_copied = theirs.document.metadata_log.iter().any(|earlier| earlier.timestamp_ms == updated);
-    let is_later = theirs.descends_from(&ours.file) || theirs.document.last_updated_ms > updated && !is_copied;
-    match is_later && theirs.id() == ours.id() {
+    // A log that goes back to our time without naming our version is of another line, or of the files that the
+    // folder's versions are copies of.
+    let is_cut_short = theirs.document.metadata_log.iter().all(|earlier| earlier.timestamp_ms > updated);
+    let is_later = theirs.descends_from(&ours.file) || theirs.document.last_updated_ms > updated && is_cut_short;
+    match is_later && theirs.id() == ours.id() && !is_excused(&theirs) {
         true => Err(untold(format!("{root} was written through a metastore after {}", ours.file.name()), &file)),
         false => Ok(()),
     }
@@ -142,7 +149,7 @@ async fn check_not_taken_over(store: &dyn Store, root: &Location, ours: &Metadat
 /// The current version of a table that is only a folder.
 pub async fn current(store: &dyn Store, root: &Location) -> Result<Metadata> {
     let metadata = told(store, root).await?.into_version(root)?;
-    check_not_taken_over(store, root, &metadata).await.map(|()| metadata)
+    check_not_taken_over(store, root, &metadata, |_| false).await.map(|()| metadata)
 }
 
 /// The metadata file that a catalog's table points at, if it is on the same kind of storage as `root`.

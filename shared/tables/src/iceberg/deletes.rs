@@ -1,7 +1,8 @@
 //! Works out which rows of a data file its delete files and deletion vector name.
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::thread;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
 use arrow::buffer::NullBuffer;
@@ -10,13 +11,12 @@ use arrow::row::{RowConverter, Rows, SortField};
 use foldhash::fast::RandomState;
 use lakereflex_core::{Error, Result};
 use roaring::RoaringTreemap;
-use serde::{Deserialize, Serialize};
 
 use super::Version;
+use super::delete_files::{DeleteFile, DeleteGroup, Deleting};
 use crate::DataFile;
 use crate::conform::Finder;
 use crate::parquet_file::{ParquetFile, unreadable};
-use crate::paths::locate;
 use crate::reader::Reader;
 use crate::rows::live_rows;
 use crate::schema::{Field, Type};
@@ -26,41 +26,60 @@ const POSITION_ID: i64 = 2_147_483_545;
 const VECTOR_MAGIC: [u8; 4] = [0xd1, 0xd3, 0x39, 0x64];
 /// Of delete files that are kept for the other data files of their partition.
 const KEPT_BYTES: usize = 128 << 20;
+/// Beyond its own bytes, in a hash map.
+const BYTES_PER_KEY: usize = 48;
+const FILES_AT_ONCE: usize = 8;
 
-#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Deleting {
-    Positions,
-    /// The start and end of its blob.
-    Vector(u64, u64),
-    /// Rows that equal one of its own in the fields with these ids.
-    Equal(Vec<i64>),
+/// What one delete file holds.
+enum Content {
+    /// By data file.
+    Positions(HashMap<String, RoaringTreemap>),
+    Vector(RoaringTreemap),
+    Keys(Vec<Rows>),
 }
 
-#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct DeleteFile {
-    pub path: String,
-    pub size: u64,
-    pub sequence: i64,
-    /// That of its partition. `None` is every partition.
-    pub scope: Option<String>,
-    /// The one data file that it deletes from, where the manifest tells.
-    pub only_from: Option<String>,
-    pub deleting: Deleting,
-}
+type ReachOfKeys = HashMap<Box<[u8]>, i64, RandomState>;
 
-/// What a delete file holds.
+/// What a group of delete files holds, each part with its reach.
 #[derive(Default)]
 struct Held {
-    positions: HashMap<String, RoaringTreemap>,
-    keys: Vec<Rows>,
+    positions: HashMap<String, Vec<(i64, RoaringTreemap)>>,
+    vectors: Vec<(i64, RoaringTreemap)>,
+    /// By the ids of their fields.
+    keys: BTreeMap<Vec<i64>, ReachOfKeys>,
+    bytes: usize,
+}
+
+impl Held {
+    /// Files come in falling order of reach.
+    fn add(&mut self, file: &DeleteFile, content: Content) {
+        match (content, &file.deleting) {
+            (Content::Keys(batches), Deleting::Equal(ids)) => {
+                let keys = self.keys.entry(ids.clone()).or_default();
+                self.bytes += batches.iter().map(|keys| keys.size() + keys.num_rows() * BYTES_PER_KEY).sum::<usize>();
+                batches.iter().flatten().for_each(|key| _ = keys.entry(key.data().into()).or_insert(file.reach()));
+            }
+            (Content::Keys(_), _) => {}
+            (Content::Vector(positions), _) => {
+                self.bytes += positions.serialized_size();
+                self.vectors.push((file.reach(), positions));
+            }
+            (Content::Positions(by_file), _) => {
+                for (path, positions) in by_file {
+                    self.bytes += path.len() + positions.serialized_size();
+                    self.positions.entry(path).or_default().push((file.reach(), positions));
+                }
+            }
+        }
+    }
 }
 
 type Slot = OnceLock<Result<Arc<Held>>>;
 
 #[derive(Default)]
 struct Kept {
-    files: HashMap<Arc<DeleteFile>, Arc<Slot>>,
+    /// By each group's digest.
+    groups: HashMap<String, Arc<Slot>>,
     bytes: usize,
 }
 
@@ -76,27 +95,23 @@ impl DeleteReader {
     }
 
     pub fn positions(&self, file: &DataFile, parquet: &ParquetFile) -> Result<RoaringTreemap> {
-        let (mut deleted, mut by_ids) = (RoaringTreemap::new(), BTreeMap::<_, Vec<_>>::new());
-        let has_vector = file.delete_files().iter().any(|delete| matches!(delete.deleting, Deleting::Vector(..)));
-        for delete in file.delete_files() {
-            match &delete.deleting {
-                Deleting::Vector(start, end) => deleted |= self.vector(delete, *start..*end)?,
-                // A vector holds all earlier positions.
-                Deleting::Positions if has_vector => {}
-                Deleting::Positions => {
-                    if let Some(positions) = self.held(delete)?.positions.get(&*file.path) {
-                        deleted |= positions;
-                    }
-                }
-                Deleting::Equal(ids) => by_ids.entry(ids).or_default().push(self.held(delete)?),
-            }
+        let (mut deleted, Some(listing)) = (RoaringTreemap::new(), &file.iceberg) else {
+            return Ok(RoaringTreemap::new());
+        };
+        let held = listing.deletes.iter().map(|group| self.held(group)).collect::<Result<Vec<_>>>()?;
+        let applies = |(reach, _): &&(i64, _)| *reach >= listing.sequence;
+        let mut parts: Vec<_> = held.iter().flat_map(|held| &held.vectors).filter(applies).collect();
+        // A vector holds all earlier positions.
+        if parts.is_empty() {
+            parts.extend(held.iter().filter_map(|held| held.positions.get(&*file.path)).flatten().filter(applies));
         }
+        parts.into_iter().for_each(|(_, positions)| deleted |= positions);
         deleted.remove_range(parquet.rows()..);
-        for (ids, held) in by_ids {
-            let doomed = held.iter().flat_map(|held| &held.keys).flatten().map(|key| key.data());
-            let (doomed, mut position): (HashSet<_, RandomState>, _) = (doomed.collect(), 0);
+        for (ids, doomed) in held.iter().flat_map(|held| &held.keys) {
+            let mut position = 0;
             keys(parquet.clone(), &file.columns(&self.key_columns(ids)?), |keys| {
-                let hits = keys.iter().zip(position..).filter(|(key, _)| doomed.contains(key.data()));
+                let hits =
+                    keys.iter().zip(position..).filter(|(key, _)| doomed.get(key.data()) >= Some(&listing.sequence));
                 deleted.extend(hits.map(|(_, position)| position));
                 position += keys.num_rows() as u64;
             })?;
@@ -111,7 +126,7 @@ impl DeleteReader {
     }
 
     fn vector(&self, delete: &DeleteFile, blob: Range<u64>) -> Result<RoaringTreemap> {
-        let at = locate(self.version.paths.root(), &delete.path)?;
+        let at = self.version.paths.allowed(&delete.path)?;
         let blob = self.reader.range(&at, blob)?;
         let parse = || {
             let (length, rest) = blob.split_first_chunk()?;
@@ -123,25 +138,39 @@ impl DeleteReader {
         parse().ok_or_else(|| unreadable(&at, "a deletion vector in it is damaged"))
     }
 
-    /// Threads that want the same file wait for one reading of it.
-    fn held(&self, delete: &Arc<DeleteFile>) -> Result<Arc<Held>> {
-        let kept = || self.kept.lock().unwrap_or_else(PoisonError::into_inner);
-        let slot = kept().files.entry(delete.clone()).or_default().clone();
+    /// Threads that want the same group wait for one reading of it.
+    fn held(&self, group: &DeleteGroup) -> Result<Arc<Held>> {
+        let (kept, name) = (|| self.kept.lock().unwrap_or_else(PoisonError::into_inner), group.digest_for(i64::MIN));
+        let slot = kept().groups.entry(name.unwrap_or_default().to_owned()).or_default().clone();
         let read = || {
-            let (held, mut kept) = (self.read(delete)?, kept());
-            let positions = held.positions.iter().map(|(path, positions)| path.len() + positions.serialized_size());
-            kept.bytes += positions.chain(held.keys.iter().map(Rows::size)).sum::<usize>();
-            if kept.bytes > KEPT_BYTES {
-                *kept = Kept::default();
+            let mut held = Held::default();
+            for files in group.files.chunks(FILES_AT_ONCE) {
+                let read: Vec<_> = thread::scope(|scope| {
+                    let threads: Vec<_> = files.iter().map(|file| scope.spawn(|| self.read(file))).collect();
+                    threads.into_iter().map(|thread| thread.join()).collect()
+                });
+                for (file, content) in files.iter().zip(read) {
+                    held.add(file, content.map_err(|_| Error::bad_data(format!("{} is damaged", file.path)))??);
+                }
             }
+            let mut kept = kept();
+            if kept.bytes > KEPT_BYTES {
+                kept.groups.retain(|other, _| Some(other.as_str()) == name);
+                kept.bytes = 0;
+            }
+            // A group that is over the budget alone stays while the small ones of its data files are read.
+            kept.bytes += held.bytes.min(KEPT_BYTES / 2);
             Ok(Arc::new(held))
         };
         slot.get_or_init(read).clone()
     }
 
-    fn read(&self, delete: &DeleteFile) -> Result<Held> {
-        let (paths, mut held) = (&self.version.paths, Held::default());
-        let at = locate(paths.root(), &delete.path)?;
+    fn read(&self, delete: &DeleteFile) -> Result<Content> {
+        if let Deleting::Vector(start, end) = delete.deleting {
+            return self.vector(delete, start..end).map(Content::Vector);
+        }
+        let paths = &self.version.paths;
+        let at = paths.allowed(&delete.path)?;
         let parquet = ParquetFile::open(&self.reader, at.clone(), delete.size)?;
         let columns = match &delete.deleting {
             Deleting::Equal(ids) => self.key_columns(ids)?,
@@ -156,17 +185,19 @@ impl DeleteReader {
             return Err(unreadable(&at, format!("it is a delete file, and lacks the column `{}`", column.name)));
         }
         if let Deleting::Equal(_) = delete.deleting {
-            return keys(parquet, &columns, |keys| held.keys.push(keys)).map(|()| held);
+            let mut all = Vec::new();
+            return keys(parquet, &columns, |keys| all.push(keys)).map(|()| Content::Keys(all));
         }
+        let mut by_file = HashMap::<_, RoaringTreemap>::new();
         live_rows(parquet, &columns, RoaringTreemap::new(), |batch| {
             let (files, positions) = (batch.column(0).as_string::<i32>(), batch.column(1).as_primitive::<Int64Type>());
             let rows: Vec<_> = files.iter().zip(positions).filter_map(|(file, row)| file.zip(row)).collect();
             for run in rows.chunk_by(|a, b| a.0 == b.0) {
-                held.positions.entry(paths.normal(run[0].0)?).or_default().extend(run.iter().map(|row| row.1 as u64));
+                by_file.entry(paths.normal(run[0].0)?).or_default().extend(run.iter().map(|row| row.1 as u64));
             }
             Ok(())
         })?;
-        Ok(held)
+        Ok(Content::Positions(by_file))
     }
 }
 

@@ -2,10 +2,10 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use lakereflex_core::{Error, Result, digest};
+use lakereflex_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::deletes::{DeleteFile, Deleting};
+use super::delete_files::{DeleteFile, DeleteGroup};
 use super::manifests::{Data, Entry};
 use super::partitions::Place;
 use crate::files::Served;
@@ -17,11 +17,23 @@ use crate::{DataFile, Partitions};
 pub struct Listing {
     pub sequence: i64,
     pub place: Arc<Place>,
-    /// The index holds them once for each partition, and here only their digest.
+    /// Each has a delete file that may apply. The index holds those once for each partition, and here their digest.
     #[serde(skip)]
-    pub deletes: Vec<Arc<DeleteFile>>,
+    pub deletes: Vec<Arc<DeleteGroup>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deletes_digest: Option<String>,
+}
+
+/// Which data files a delete file is for.
+#[derive(PartialEq, Eq, Hash)]
+enum Target<'a> {
+    File(&'a str),
+    Partition(&'a str),
+    All,
+}
+
+fn targets<'a>(path: &'a str, listing: &'a Listing) -> [Target<'a>; 3] {
+    [Target::File(path), Target::Partition(&listing.place.scope), Target::All]
 }
 
 #[derive(Default)]
@@ -53,13 +65,27 @@ impl Live {
 
     /// A file whose delete files have changed is to be decided on again.
     pub fn into_partitions(mut self) -> Result<Partitions> {
-        let (mut by_file, mut by_scope) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        let (mut numbers, mut groups) = (HashMap::new(), Vec::new());
         for delete in &self.deletes {
-            match &delete.only_from {
-                Some(path) => by_file.entry(path.as_str()).or_default().push(delete),
-                None => by_scope.entry(delete.scope.as_deref()).or_default().push(delete),
+            let in_scope = delete.scope.as_deref().map_or(Target::All, Target::Partition);
+            let number =
+                *numbers.entry(delete.only_from.as_deref().map_or(in_scope, Target::File)).or_insert_with(|| {
+                    groups.push((Vec::new(), i64::MAX));
+                    groups.len() - 1
+                });
+            groups[number].0.push(delete.clone());
+        }
+        let groups_of = |path: &str, listing: &Listing| -> Vec<usize> {
+            targets(path, listing).iter().filter_map(|target| numbers.get(target)).copied().collect()
+        };
+        for file in self.partitions.values().flatten() {
+            let Some(listing) = &file.iceberg else { continue };
+            for number in groups_of(&file.path, listing) {
+                groups[number].1 = groups[number].1.min(listing.sequence);
             }
         }
+        let groups = groups.into_iter().map(|(files, oldest)| DeleteGroup::new(files, oldest).map(Arc::new));
+        let groups = groups.collect::<Result<Vec<_>>>()?;
         self.partitions.retain(|_, files| !files.is_empty());
         for files in self.partitions.values_mut() {
             files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
@@ -68,12 +94,10 @@ impl Live {
             }
             for DataFile { path, iceberg, served, .. } in files {
                 let Some(listing) = iceberg else { continue };
-                let near = [by_file.get(&**path), by_scope.get(&Some(&*listing.place.scope)), by_scope.get(&None)];
-                let near = near.into_iter().flatten().flatten().copied();
-                let mut deletes: Vec<_> = near.filter(|delete| applies(delete, listing.sequence)).cloned().collect();
-                deletes.sort_unstable();
-                let content = (!deletes.is_empty()).then(|| serde_json::to_vec(&deletes));
-                let deletes_digest = content.transpose().map_err(Error::other)?.as_deref().map(digest);
+                let near = groups_of(path, listing).into_iter().map(|number| &groups[number]);
+                let applying = near.filter_map(|group| Some((group.clone(), group.digest_for(listing.sequence)?)));
+                let (deletes, digests): (Vec<_>, String) = applying.unzip();
+                let deletes_digest = (!deletes.is_empty()).then_some(digests);
                 if deletes_digest != listing.deletes_digest {
                     *served = Served::Undecided;
                 }
@@ -82,9 +106,4 @@ impl Live {
         }
         Ok(self.partitions)
     }
-}
-
-/// An equality delete spares the rows of its own commit, which is how an upsert is written.
-fn applies(delete: &DeleteFile, sequence: i64) -> bool {
-    if matches!(delete.deleting, Deleting::Equal(_)) { sequence < delete.sequence } else { sequence <= delete.sequence }
 }

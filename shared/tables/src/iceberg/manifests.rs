@@ -10,7 +10,8 @@ use serde::de::DeserializeOwned;
 
 use super::Version;
 use super::avro::{self, Datum, Record, Tuple};
-use super::deletes::{DeleteFile, Deleting, FILE_PATH_ID};
+use super::delete_files::{DeleteFile, Deleting};
+use super::deletes::FILE_PATH_ID;
 use super::metadata::Snapshot;
 use super::partitions::{Place, Places};
 use super::paths::Paths;
@@ -80,7 +81,7 @@ pub async fn list(store: &dyn Store, paths: &Paths, snapshot: Option<&Snapshot>)
     let body = get(store, &list).await?;
     let listed = blocking(move || avro::records::<Listed>(&body).map_err(|cause| unreadable(&list, cause))).await?;
     let manifest = |listed: Listed| {
-        if listed.key_metadata != Datum::Null {
+        if listed.key_metadata.has_bytes() {
             return Err(encrypted());
         }
         let counts = listed.added_files_count.integer().zip(listed.existing_files_count.integer());
@@ -187,7 +188,7 @@ fn entry<B: Bounds>(file: &File<B>, sequence: i64, place: &Place, places: &Place
     let is = |format| file.file_format.eq_ignore_ascii_case(format);
     let named = file.referenced_data_file.text();
     let deleting = match file.content.integer().unwrap_or(0) {
-        _ if file.key_metadata != Datum::Null => return Err(encrypted()),
+        _ if file.key_metadata.has_bytes() => return Err(encrypted()),
         1 if is("puffin") => {
             named.ok_or_else(|| malformed("referenced_data_file"))?;
             let offset = number(&file.content_offset, "content_offset")?;

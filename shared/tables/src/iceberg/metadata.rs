@@ -1,9 +1,9 @@
 //! A table's metadata file: as much of it as a reader needs.
 use std::collections::HashMap;
 use std::io::Read;
+use std::time::Duration;
 
 use flate2::read::MultiGzDecoder;
-use lakereflex_core::iceberg::is_metadata_file;
 use lakereflex_core::store::Store;
 use lakereflex_core::{Error, Location, Result, blocking};
 use serde::Deserialize;
@@ -15,6 +15,8 @@ use crate::paths::absolute;
 use crate::reader::missing;
 
 const NEWEST_FORMAT: u64 = 3;
+/// A commit that has not landed so long after its file was written has failed.
+const COMMIT_TIME: Duration = Duration::from_mins(15);
 const MAX_BYTES: u64 = 512 << 20;
 
 /// Snapshot ids are signed, but some hand-made ones are not.
@@ -113,6 +115,8 @@ pub struct Metadata {
     pub document: Document,
     /// Whether a catalog's pointer led here.
     pub is_from_catalog: bool,
+    /// The name of the folder's own version: this one, or the one that the catalog went on from.
+    pub in_folder: Option<String>,
 }
 
 fn parse(body: &[u8]) -> Result<Document, String> {
@@ -151,7 +155,7 @@ impl Metadata {
         let (Some((body, _)), file) = (store.get(file).await?, file.clone()) else { return Ok(None) };
         blocking(move || {
             let document = parse(&body).map_err(|cause| unreadable(&file, cause))?;
-            Ok(Some(Self { file, document, is_from_catalog: false }))
+            Ok(Some(Self { in_folder: Some(file.name().to_owned()), file, document, is_from_catalog: false }))
         })
         .await
     }
@@ -177,10 +181,17 @@ impl Metadata {
         })
     }
 
-    /// Whether `file` is among the versions that led to this one, as far back as its log goes.
+    /// Whether `file`, in the same folder, is among the versions that led to this one, as far back as its log goes.
     pub fn descends_from(&self, file: &Location) -> bool {
         let is_it = |earlier: &Earlier| earlier.metadata_file.rsplit('/').next() == Some(file.name());
-        is_metadata_file(file) && self.document.metadata_log.iter().any(is_it)
+        file.ancestors().next() == self.file.ancestors().next() && self.document.metadata_log.iter().any(is_it)
+    }
+
+    /// Whether it was written on top of `parent`, so lately that its commit may yet land. `now` is since the epoch.
+    pub fn may_yet_follow(&self, parent: &Location, now: Duration) -> bool {
+        let written = Duration::from_millis(self.document.last_updated_ms.try_into().unwrap_or(0));
+        let last = self.document.metadata_log.last().and_then(|earlier| earlier.metadata_file.rsplit('/').next());
+        written + COMMIT_TIME > now && last == Some(parent.name())
     }
 
     pub fn property(&self, name: &str) -> Option<&str> {

@@ -1,7 +1,7 @@
 //! Iceberg records absolute paths, so a table that was copied still names the files of the original.
 use lakereflex_core::{Error, Location, Result};
 
-use crate::paths::{absolute, is_inside, is_plain, kept, locate, split_host};
+use crate::paths::{absolute, check_allowed, is_inside, is_plain, kept, locate, split_host};
 use crate::table::Source;
 
 #[derive(Debug)]
@@ -10,6 +10,7 @@ pub struct Paths {
     /// The table's folder as its metadata spells it, with a last `/`.
     recorded: String,
     is_moved: bool,
+    read_from: Option<Vec<Location>>,
 }
 
 fn segments(path: &str) -> impl Iterator<Item = &str> {
@@ -29,11 +30,12 @@ impl Paths {
                 "if it was copied from there, pass --moved, or set moved in the config, to read its files from here",
             ));
         }
-        Ok(Self { root, recorded: format!("{}/", recorded.trim_end_matches('/')), is_moved: !is_in_place })
-    }
-
-    pub fn root(&self) -> &Location {
-        &self.root
+        Ok(Self {
+            root,
+            recorded: format!("{}/", recorded.trim_end_matches('/')),
+            is_moved: !is_in_place,
+            read_from: source.read_from.clone(),
+        })
     }
 
     /// A recorded path as tables keep it. In a moved table, a file keeps its place relative to the table's folder.
@@ -54,8 +56,14 @@ impl Paths {
         }
     }
 
-    pub fn locate(&self, path: &str) -> Result<Location> {
-        locate(&self.root, &self.normal(path)?)
+    /// Where a path that is normal already leads.
+    pub fn allowed(&self, path: &str) -> Result<Location> {
+        let at = locate(&self.root, path)?;
+        check_allowed(&at, self.read_from.as_deref()).map(|()| at)
+    }
+
+    pub fn locate(&self, recorded: &str) -> Result<Location> {
+        self.allowed(&self.normal(recorded)?)
     }
 }
 

@@ -1,5 +1,5 @@
 //! Finds the version to publish, and whether the commits since the published one are enough to go by.
-use lakereflex_core::Result;
+use lakereflex_core::{Error, Result};
 
 use super::entries::{self, Engine, Entry};
 use super::index::{Counts, is_outgrown};
@@ -33,6 +33,19 @@ fn has_manifests(run: &Run) -> bool {
     run.job.spectrum || run.job.athena
 }
 
+/// A catalog can have two tables in one folder, as after a rename. Their entries must not read the same manifests.
+fn check_not_shared(run: &Run, state: &State, entries: &[Entry], head: &Head) -> Result<()> {
+    let is_another = state.published.as_ref().is_some_and(|published| published.mark.id() != head.mark.id());
+    let wanted = entries::wanted(run);
+    let earlier = entries.iter().find(|entry| wanted.iter().all(|(_, name)| *name != entry.name));
+    match earlier.filter(|_| is_another && run.job.is_one_table()) {
+        Some(earlier) => Err(Error::config(format!("{} shows another table that has the same folder", earlier.name))
+            .context(&head.root)
+            .with_hint("give this table a folder of its own with --manifests")),
+        None => Ok(()),
+    }
+}
+
 impl Aim {
     pub async fn find(run: &Run<'_>, state: &State, entries: &[Entry<'_>], is_full: bool) -> Result<Self> {
         let is_usable =
@@ -47,7 +60,8 @@ impl Aim {
         {
             return Ok(aim);
         }
-        let table = pointer::open(run, entries).await?;
+        let table = pointer::open(run, state, entries).await?;
+        check_not_shared(run, state, entries, table.head())?;
         let (head, layout) = (table.head().clone(), layout(run, table.head())?);
         if let (Some(published), Table::Iceberg(table)) = (published, &table)
             && table.follows(&published.mark)

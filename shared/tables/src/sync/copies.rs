@@ -20,7 +20,7 @@ use super::run::Run;
 use crate::conform::{Finder, held_part, reads_as_is};
 use crate::files::{CleanCopy, Served};
 use crate::parquet_file::{ParquetFile, unreadable};
-use crate::paths::{is_inside, locate};
+use crate::paths::{check_allowed, is_inside};
 use crate::rows::{Rows, live_rows};
 use crate::schema::{Field, arrow_fields};
 use crate::{DataFile, Head, Values};
@@ -105,25 +105,13 @@ impl Copier<'_> {
         self.turns.acquire().await.map_err(Error::other)
     }
 
-    fn check_allowed(&self, path: &str) -> Result<()> {
-        let (job, at) = (self.run.job, locate(&self.run.job.location, path)?);
-        match &job.read_from {
-            Some(folders) if folders.iter().all(|folder| at.relative_to(folder).is_none()) => Err(Error::bad_data(
-                format!("it names the file {at}, which lies outside the locations that the config allows"),
-            )
-            .with_hint("if the table's readers may see that file, add its folder to read_from")),
-            _ => Ok(()),
-        }
-    }
-
     async fn decide(&self, values: &Values, file: &DataFile) -> Result<Served> {
         if self.is_late() {
             return Ok(Served::Undecided);
         }
-        self.check_allowed(&file.path)?;
-        file.delete_files().iter().try_for_each(|delete| self.check_allowed(&delete.path))?;
+        check_allowed(&file.location(&self.run.job.location)?, self.run.job.read_from.as_deref())?;
         let (store, source) = (&self.run.services.store, Arc::new((self.rows.clone(), file.clone())));
-        let turn = if file.delete_files().is_empty() { None } else { Some(self.turn().await?) };
+        let turn = if file.delete_groups().is_empty() { None } else { Some(self.turn().await?) };
         if turn.is_some() && self.is_late() {
             return Ok(Served::Undecided);
         }

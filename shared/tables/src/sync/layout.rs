@@ -31,12 +31,20 @@ fn rename(fields: &mut [Field], role: impl Fn(usize) -> Role, remarks: &mut Vec<
     let kept = fields.iter().enumerate().filter(|(index, field)| is_usable(&field.name, role(*index)));
     let kept: Vec<_> = kept.map(|(_, field)| field.name.to_lowercase()).collect();
     let mut taken = Taken::new(kept.iter().map(String::as_str));
+    // Iceberg tells names apart by case, and Glue does not. The oldest keeps its name wherever it is moved.
     let mut seen = HashSet::new();
-    for (index, field) in fields.iter_mut().enumerate() {
-        // Iceberg tells names apart by case, and Glue does not.
-        if !is_usable(&field.name, role(index)) || !seen.insert(field.name.to_lowercase()) {
-            let name = taken.take(&[safe(&field.name)]);
-            remarks.push(format!("engines refuse the name `{}`, so it shows as `{name}`", field.name));
+    let mut by_age: Vec<_> = fields.iter_mut().enumerate().collect();
+    by_age.sort_by_key(|(_, field)| field.id.filter(|_| field.mapped.is_some()));
+    for (index, field) in by_age {
+        let is_first = seen.insert(field.name.to_lowercase());
+        if !is_usable(&field.name, role(index)) || !is_first {
+            let (name, old) = (taken.take(&[safe(&field.name)]), &field.name);
+            let cause = if is_first {
+                format!("engines refuse the name `{old}`")
+            } else {
+                format!("`{old}` differs from another name only in case")
+            };
+            remarks.push(format!("{cause}, so it shows as `{name}`"));
             field.name = name;
         }
         rename_inside(&mut field.kind, remarks);

@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream};
 use lakereflex_core::config::{Publish, SyncJob};
-use lakereflex_core::iceberg::{Numbered, numbered, table_of};
+use lakereflex_core::iceberg::{Numbered, VERSION_HINT, numbered, table_of};
 use lakereflex_core::{Location, Notice, Result, Services};
 pub use report::{Failure, Mode, Report, Synced};
 use run::Run;
@@ -54,7 +54,8 @@ pub struct Publisher {
 }
 
 fn table_of_commit(file: &Location) -> Option<Location> {
-    delta::table_of_commit(file).or_else(|| table_of(file))
+    delta::table_of_commit(file)
+        .or_else(|| table_of(file).filter(|_| numbered(file.name()).is_some() || file.name() == VERSION_HINT))
 }
 
 /// Whether a notice is about a commit to a table that no entry takes in.

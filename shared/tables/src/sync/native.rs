@@ -49,6 +49,11 @@ pub fn is_own(table: &Table) -> bool {
     table.parameters.get(POINTER) == table.parameters.get(OWN_POINTER)
 }
 
+/// The name of the metadata file that we last pointed it at.
+pub fn own_pointer(table: &Table) -> Option<&str> {
+    table.parameters.get(OWN_POINTER)?.rsplit('/').next()
+}
+
 /// Whether a commit through the catalog made this entry for the table at `root`. Some engines drop our parameters.
 pub fn was_committed_to(table: &Table, root: &Location) -> bool {
     iceberg::pointer_of(table, root).is_some_and(|pointer| {
@@ -59,7 +64,11 @@ pub fn was_committed_to(table: &Table, root: &Location) -> bool {
 /// What the native entry becomes. Its pointer never moves over a commit that was made through the catalog.
 pub fn entry(head: &Head, ours: &Table, present: Option<&Table>) -> Result<Table> {
     let mut next = mirror::table(ours, present);
-    let (Some(version), Some(present)) = (&head.iceberg, present) else { return Ok(next) };
+    let Some(present) = present else { return Ok(next) };
+    let Some(version) = &head.iceberg else {
+        let in_use = || Error::bad_data("its native table is one of Iceberg, with commits that were made through it");
+        return is_own(present).then_some(next).ok_or_else(in_use);
+    };
     let (metadata, pointer) = (&version.metadata, present.parameters.get(POINTER));
     if metadata.is_from_catalog {
         return Ok(present.clone());

@@ -1,5 +1,6 @@
 //! Which partitions a run publishes, and with which files.
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use lakereflex_core::store::Version;
@@ -39,8 +40,9 @@ fn listed(mut partitions: Partitions, layout: &Layout) -> Result<Vec<Listed>> {
     }
     let one = |(values, files): (_, Vec<DataFile>)| {
         layout.check_values(&values)?;
-        let mut deletes = BTreeSet::new();
-        deletes.extend(files.iter().flat_map(DataFile::delete_files));
+        let groups = files.iter().flat_map(DataFile::delete_groups).map(|group| (Arc::as_ptr(group), group));
+        let deletes: BTreeSet<_> =
+            HashMap::<_, _>::from_iter(groups).into_values().flat_map(|group| &group.files).collect();
         let deletes = deletes.into_iter().cloned().collect();
         Ok(Listed { values, files, deletes, spectrum: None, columns: layout.columns.len() })
     };
