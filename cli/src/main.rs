@@ -8,7 +8,7 @@ mod summary;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{cat, classify, convert, crawl, describe, files, invoke, replay, run, schema, sync};
+use commands::{cat, classify, compact, convert, crawl, describe, files, invoke, replay, run, schema, sync};
 use context::{Context, Globals};
 use lakereflex_core::Result;
 use output::Status;
@@ -44,6 +44,8 @@ enum Command {
     Schema(schema::Args),
     /// Show a table as engines see it: columns, their source keys, partitions and DDL
     Describe(describe::Args),
+    /// Merge a Delta table's small files
+    Compact(compact::Args),
     /// Bring every table in the config up to date
     Run,
     /// Convert the records that were set aside again, after a fix to the config or a dimension
@@ -63,6 +65,7 @@ async fn dispatch(Cli { command, globals }: Cli) -> Result<Status> {
         Command::Files(args) => files::execute(args, &context).await,
         Command::Schema(args) => schema::execute(args, &context).await,
         Command::Describe(args) => describe::execute(args, &context).await,
+        Command::Compact(args) => compact::execute(args, &context).await,
         Command::Run => run::execute(&context).await,
         Command::Replay(args) => replay::execute(args, &context).await,
         Command::Invoke(args) => invoke::execute(args, &context).await,

@@ -32,6 +32,7 @@ impl Status {
         let is_wrong_call =
             report.counts.objects == 0 && report.failures.iter().all(|failure| failure.error.kind() == Kind::Config);
         match report.failures.is_empty() {
+            _ if !report.upkeep_failures.is_empty() => Self::Failed,
             false if is_wrong_call => Self::WrongCall,
             false => Self::Failed,
             true if report.counts.rejected > 0 => Self::SetAside,

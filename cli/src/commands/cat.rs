@@ -26,7 +26,7 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
     let names_version = is_metadata_file(&at) || args.table.iceberg.glue_table.is_some();
     if is_one && (names_version || lakereflex_tables::exists(&*store, &at.as_folder()).await?) {
         let table = args.table.open(&store, &at, context).await?;
-        lakereflex_tables::cat(&store, (table.head(), table.files().await?), &args.omit_column, &mut Stdout).await?;
+        lakereflex_convert::cat_table(&store, &table, &args.omit_column, &mut Stdout).await?;
     } else if args.table.are_given() || !args.omit_column.is_empty() {
         return Err(Error::config(format!("these options need one Delta or Iceberg table, and {at} is none")));
     } else if is_one && (at.is_folder() || store.head(&at).await?.is_none()) {

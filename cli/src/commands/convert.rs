@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use lakereflex_core::config::{Compression, ConvertJob, Target, TargetSettings};
+use lakereflex_core::config::{Compression, ConvertJob, TableFormat, Target, TargetSettings};
 use lakereflex_core::{Error, Result};
 
 use super::{SOURCE_HINT, SourceArgs};
@@ -22,9 +22,9 @@ pub struct Args {
     /// Once for each key: a field, day(field) (or year, month, hour), or name={capture} [default: the source's key=value folders]
     #[arg(long, value_name = "EXPR")]
     partition_by: Vec<String>,
-    /// The table's format
-    #[arg(long, value_parser = ["parquet"], default_value = "parquet")]
-    format: String,
+    /// parquet, or delta for atomic commits and compaction
+    #[arg(long, default_value = "parquet", value_name = "FORMAT")]
+    format: TableFormat,
     /// snappy or zstd
     #[arg(long, default_value = "snappy", value_name = "CODEC")]
     compression: Compression,
@@ -39,11 +39,13 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
         location: args.to,
         table: args.table,
         partition_by: (!args.partition_by.is_empty()).then_some(args.partition_by),
+        format: args.format,
         compression: args.compression,
         max_tables: args.max_tables,
         ..TargetSettings::default()
     };
-    let target = Target::new(settings, &job.sources, "", Path::new("."))?;
+    let mut target = Target::new(settings, &job.sources, "", Path::new("."))?;
+    target.sync = context.config().map_or(&[][..], |config| &config.sync).into();
     if let Some(inside) = job.sources.iter().find(|source| target.holds(&source.root)) {
         return Err(Error::config(format!("the source {} lies in the table's folder {}", inside.root, target.root))
             .with_hint("give the table a folder of its own"));

@@ -46,8 +46,12 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
     let given = TableName::parse(&args.table, &context.database);
     let name = TableName { table: lakereflex_schema::names::safe(&given.table), ..given };
     let (catalog, table) = find(&name, context).await?;
-    let ledger = match catalog::register::is_ours(&table) {
-        true => Ledger::read(&*context.services.store, &Location::parse(&table.storage.location)?).await?,
+    let ledger = match catalog::register::is_ours(&table) || lakereflex_tables::published_from(&table).is_some() {
+        true => {
+            let folder = lakereflex_tables::published_from(&table)
+                .map_or_else(|| Location::parse(&table.storage.location), Ok)?;
+            Ledger::read(&*context.services.store, &folder).await?
+        }
         false => None,
     };
     let is_flat = ledger.as_ref().is_some_and(|ledger| ledger.value.is_flat());

@@ -1,5 +1,6 @@
 pub mod cat;
 pub mod classify;
+pub mod compact;
 pub mod convert;
 pub mod crawl;
 pub mod describe;

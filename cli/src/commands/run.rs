@@ -21,6 +21,7 @@ pub async fn execute(context: &Context) -> Result<Status> {
     crawler.crawl(&config.crawl, &mut crawl).await;
     crawler.repair(&config.partitions, &mut crawl).await;
     summary::convert::failures(&convert.failures);
+    convert.upkeep_failures.iter().for_each(|failure| output::error(&failure.error));
     summary::convert::warnings(&convert);
     summary::sync::problems(&sync);
     summary::crawl::problems(&crawl);

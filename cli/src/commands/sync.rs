@@ -1,7 +1,6 @@
-use std::path::Path;
 use std::time::Duration;
 
-use lakereflex_core::config::{SyncJob, SyncSettings};
+use lakereflex_core::config::SyncJob;
 use lakereflex_core::{Error, Location, Result};
 use lakereflex_tables::Source;
 
@@ -56,9 +55,8 @@ impl Args {
 
     /// The job for the location, and those that the config has for tables under it.
     fn jobs(&self, source: Source, configured: &[SyncJob]) -> Result<Vec<SyncJob>> {
-        let settings = SyncSettings { location: source.root.to_string(), ..SyncSettings::default() };
         // With no entry, the caller's own rights are the only limit to what is read.
-        let plain = SyncJob { read_from: None, ..SyncJob::new(settings, Path::new("."))? };
+        let plain = SyncJob { read_from: None, ..SyncJob::at(&source.root) };
         let named = (source.metadata, self.iceberg.glue_table.clone());
         let mut job = SyncJob::closest(configured, &plain.location).unwrap_or(plain);
         if named != (None, None) {

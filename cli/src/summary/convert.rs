@@ -64,7 +64,8 @@ pub fn warnings(report: &Report) {
 }
 
 pub fn lines(report: &Report, context: &Context) -> Vec<String> {
-    report.tables.iter().flat_map(|table| table_lines(table, context)).chain(skipped(report)).collect()
+    let compacted = report.compacted.iter().flat_map(|table| super::compact::lines(table, context));
+    report.tables.iter().flat_map(|table| table_lines(table, context)).chain(skipped(report)).chain(compacted).collect()
 }
 
 pub fn skipped(report: &Report) -> Option<String> {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use lakereflex_core::store::{Opened, Store};
 use lakereflex_core::{Error, Kind, Location, Result, blocking, hive};
-use lakereflex_shred::write_records;
+use lakereflex_shred::{record_lines, write_records};
+use lakereflex_tables::{Format, Table, Values};
 
 use crate::Ledger;
 use crate::table::is_data;
@@ -34,4 +35,21 @@ pub async fn cat<W: Write + Send + 'static>(store: &dyn Store, table: &Location,
         .await?;
     }
     Ok(out)
+}
+
+/// Writes a Delta or Iceberg table's rows or, for one that `convert` made, its records. Columns that another writer
+/// added to that have no place in a record, so it then shows as rows too.
+pub async fn cat_table(store: &Arc<dyn Store>, table: &Table, omitted: &[String], out: &mut impl Write) -> Result<()> {
+    let (head, files) = (table.head(), table.files().await?);
+    let may_be_ours = head.format() == Format::Delta && omitted.is_empty();
+    let ledger = if may_be_ours { Ledger::read(&**store, &head.root).await? } else { None };
+    let Some(ledger) = ledger.map(|ledger| ledger.value).filter(|ledger| ledger.in_log(None).covers(head)) else {
+        return lakereflex_tables::cat(store, (head, files), omitted, out).await;
+    };
+    let render = move |rows, values: &Values| {
+        let values: Vec<_> =
+            values.iter().map(|value| value.as_deref().unwrap_or(hive::NULL_PARTITION).to_owned()).collect();
+        record_lines(rows, &ledger.columns, &ledger.in_folder(&values))
+    };
+    lakereflex_tables::cat_as(store, (head, files), &[], render, out).await
 }

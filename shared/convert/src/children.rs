@@ -2,7 +2,6 @@
 use std::sync::Arc;
 
 use lakereflex_core::Result;
-use lakereflex_core::catalog::TableName;
 use lakereflex_schema::Observed;
 
 use crate::agree::{LEDGER_ATTEMPTS, keeps_changing};
@@ -19,12 +18,11 @@ pub struct ChildTable<'a> {
 impl<'a> Table<'a> {
     /// It takes what is remembered of the child, which the caller gives back.
     pub fn child(&mut self, ledger: &Ledger, child: &Child) -> Self {
-        let TableName { database, table } = self.name(ledger);
         Self {
             services: self.services,
             target: self.target,
             shape: self.shape.clone(),
-            plain_name: TableName { database, table: format!("{table}_{}", child.suffix) },
+            plain_name: child.name(&self.name(ledger)),
             location: child.location(&self.location),
             memory: self.memory.children.remove(&child.path).unwrap_or_default(),
             parent: Some(ledger.id.clone()),
@@ -49,7 +47,7 @@ pub async fn agree<'a>(
                 (Arc::new(root.for_child(table.services.clock.token())), rows)
             }
         };
-        let mut next = (*ledger).clone();
+        let mut next = Ledger { published_as: table.published_as(&ledger), ..(*ledger).clone() };
         next.grow(rows, table.target.shape.drift);
         let next = Arc::new(next.revised_from(&ledger));
         if next.revision == ledger.revision || converter.options.dry_run || table.store_ledger(next.clone()).await? {

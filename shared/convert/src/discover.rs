@@ -1,5 +1,5 @@
 //! Finds the objects to convert: by listing the sources, or from events.
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use futures::TryStreamExt;
 use lakereflex_core::config::{ConvertJob, Source};
@@ -62,7 +62,7 @@ impl Converter {
         report
     }
 
-    /// Runs the jobs, and then mends what a crash left of sources that can no longer be converted.
+    /// Runs the jobs, mends what a crash left of sources that can no longer be converted, and keeps up Delta tables.
     pub async fn sweep(&self, jobs: &[ConvertJob]) -> Report {
         let mut report = Report::default();
         let checked = Job::all(jobs, &mut report);
@@ -72,19 +72,20 @@ impl Converter {
             listed.entry(task.target.table_for(&task.captures).0).or_default().push(task.object.clone())
         });
         self.perform(tasks, false, &mut report).await;
-        let (store, mut tables) = (&*self.services.store, BTreeSet::new());
+        let (store, mut tables) = (&*self.services.store, BTreeMap::new());
         for target in jobs.iter().flat_map(|job| &job.targets).filter(|_| !self.options.dry_run) {
             match Roster::read(store, target).await {
-                Ok(roster) => tables.extend(roster.tables()),
+                Ok(roster) => tables.extend(roster.tables().map(|table| (table, target))),
                 Err(error) => report.failures.push(Failure { source: target.root.clone(), error }),
             }
         }
         let is_bad = |failure: &&Failure| failure.error.kind() == Kind::BadData;
         let bad: HashSet<_> = report.failures.iter().filter(is_bad).map(|failure| failure.source.clone()).collect();
-        for table in &tables {
+        for (table, target) in &tables {
             let handled: Vec<_> =
                 listed.get(table).into_iter().flatten().filter(|source| !bad.contains(source)).collect();
             report.failures.extend(Receipts { services: &self.services, table }.settle_others(&handled, &bad).await);
+            self.keep_up_family(target, table, &mut report).await;
         }
         report
     }

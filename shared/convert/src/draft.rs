@@ -114,6 +114,7 @@ impl Draft {
     /// The ledger with columns for what was read. It has the same revision if nothing was new.
     pub fn grown(&self, table: &Table, sources: &Sources) -> Ledger {
         let mut next = Ledger { maps: self.maps.clone(), choices: self.choices.clone(), ..(*self.ledger).clone() };
+        next.published_as = table.published_as(&next);
         next.shape = stored_shape::settings(&table.target.shape);
         match &self.fixed_columns {
             Some(columns) if table.foreign.is_some() => next.columns.clone_from(columns),

@@ -1,8 +1,8 @@
 //! A `[[convert]]` entry, checked and ready to run.
 use std::sync::Arc;
 
-use lakereflex_core::config::{ConvertJob, Reading, Target};
-use lakereflex_core::{Result, digest};
+use lakereflex_core::config::{ConvertJob, Reading, TableFormat, Target};
+use lakereflex_core::{Error, Result, digest};
 use lakereflex_shred::{Dimension, Settings, Shape, Steps};
 use tokio::sync::OnceCell;
 
@@ -33,15 +33,17 @@ impl<'a> Job<'a> {
             record_path.as_ref().map(|path| &path.text),
             unwrap.map(|unwrap| unwrap.name()),
         );
+        let shapes = config.targets.iter().map(|target| match Shape::new(&target.shape)? {
+            shape if shape.matches_catalog && target.format == TableFormat::Delta => Err(Error::config(
+                "match_catalog fills a plain table of the catalog, so it does not go with format = \"delta\"",
+            )),
+            shape => Ok(Arc::new(shape)),
+        });
         let named = || serde_json::to_vec(&settings).ok().map(|text| digest(&text));
         Ok(Self {
             config,
             steps: Arc::new(Steps::new(config)?),
-            shapes: config
-                .targets
-                .iter()
-                .map(|target| Shape::new(&target.shape).map(Arc::new))
-                .collect::<Result<_>>()?,
+            shapes: shapes.collect::<Result<_>>()?,
             reading: (config.reading != Reading::default()).then(named).flatten(),
             dimensions: OnceCell::new(),
         })

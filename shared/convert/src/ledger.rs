@@ -1,8 +1,9 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use lakereflex_core::catalog::register::{Definition, own_comment};
 use lakereflex_core::catalog::{self, Format, Storage, TableName};
-use lakereflex_core::config::{Drift, Target};
+use lakereflex_core::config::{Drift, TableFormat, Target};
 use lakereflex_core::hive::NULL_PARTITION;
 use lakereflex_core::state::{self, STATE_FOLDER, Stored};
 use lakereflex_core::store::Store;
@@ -10,9 +11,11 @@ use lakereflex_core::{Error, Location, Result};
 use lakereflex_schema::names::{self, Taken};
 use lakereflex_schema::{Action, Column, Maps, Observed, Origin, Path, RowKey};
 use lakereflex_shred::InFolder;
+use lakereflex_tables::delta;
 use serde::{Deserialize, Serialize};
 
 use crate::partitioning::{self, From, PartitionKey};
+use crate::receipt::prefix_of;
 use crate::stored_shape::{self, Setting};
 
 /// The truth about a table: its settings, and the column of each path and type. It only grows.
@@ -43,6 +46,9 @@ pub struct Ledger {
     /// Of a child table, the id of its root.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) parent: Option<String>,
+    /// Only a Delta table has one: its name in the catalog when it last took records.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) published_as: Option<TableName>,
 }
 
 /// The table of the elements of the arrays at one path, or of the entries of the maps there.
@@ -54,6 +60,10 @@ pub struct Child {
 }
 
 impl Child {
+    pub fn name(&self, root: &TableName) -> TableName {
+        TableName { database: root.database.clone(), table: format!("{}_{}", root.table, self.suffix) }
+    }
+
     pub fn location(&self, root: &Location) -> Location {
         root.with_key(format!("{}_{}/", root.key().trim_end_matches('/'), self.suffix))
     }
@@ -90,6 +100,12 @@ impl Ledger {
 
     /// `parent` is the id of the root that takes this table for its child.
     pub(crate) fn check_settings(&self, target: &Target, parent: Option<&str>) -> Result<()> {
+        let format = if self.published_as.is_some() { TableFormat::Delta } else { TableFormat::Parquet };
+        if format != target.format {
+            let (stored, given) = (format.name(), target.format.name());
+            return Err(Error::config(format!("it was made with the format {stored}, and is now given {given}"))
+                .with_hint("give the table's own format, or convert to a new location"));
+        }
         match (self.parent.as_deref(), parent) {
             (None, None) => stored_shape::check(
                 &self.shape,
@@ -204,6 +220,20 @@ impl Ledger {
             _ => None,
         };
         self.partition_keys.iter().zip(values).filter_map(field).collect()
+    }
+
+    /// The table at `root` and its children, each as its prefix in receipts and its name.
+    pub(crate) fn family(&self, root: &Location, name: &TableName) -> Vec<(String, TableName)> {
+        let children = self.children.iter().map(|child| (prefix_of(&child.location(root)), child.name(name)));
+        children.chain([(String::new(), name.clone())]).collect()
+    }
+
+    pub(crate) fn in_log(&self, retention: Option<Duration>) -> delta::Definition<'_> {
+        delta::Definition {
+            columns: &self.columns,
+            keys: self.partition_names().map(str::to_owned).collect(),
+            retention,
+        }
     }
 
     pub(crate) fn definition(&self, name: &TableName, location: &Location) -> Definition {

@@ -10,6 +10,7 @@ mod draft;
 mod foreign;
 mod job;
 mod ledger;
+mod logged;
 mod observe;
 mod partitioning;
 mod processors;
@@ -26,8 +27,9 @@ mod sources;
 mod staging;
 mod stored_shape;
 mod table;
+mod upkeep;
 
-pub use cat::cat;
+pub use cat::{cat, cat_table};
 pub use converter::{Converter, Options, Progress};
 pub use discover::is_unknown;
 pub use job::check;

@@ -1,5 +1,6 @@
-//! Puts one source's files in place under its receipt: claim, write, delete what they replace, mark done.
-use std::sync::Arc;
+//! Puts one source's files in place under its receipt: claim, write, delete or commit over what they replace, mark done.
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
@@ -9,14 +10,16 @@ use lakereflex_core::store::Body;
 use lakereflex_core::{Error, Kind, Location, Result, blocking};
 use lakereflex_schema::{MAX_TOP_LEVEL, names};
 use lakereflex_shred::{Assembly, Blob, FileLayout, FilePlan, Footer, redact};
+use lakereflex_tables::delta::NewFile;
 
 use crate::children::ChildTable;
 use crate::converter::Input;
+use crate::logged::Uploaded;
 use crate::processors::{self, TINY};
-use crate::receipt::{Claim, Output, REJECTS, Receipt, locate, source_id};
+use crate::receipt::{Claim, Logged, Output, REJECTS, Receipt, locate, source_id};
 use crate::report::{Counts, SetAside};
 use crate::shares::Flow;
-use crate::sources::Fresh;
+use crate::sources::{Fresh, SOURCES_AT_ONCE};
 use crate::table::{Table, made_anew};
 use crate::{Converter, Ledger, TableReport, partitioning};
 
@@ -33,6 +36,14 @@ struct Upload {
     name: String,
     size: usize,
     body: Body,
+    /// For a Delta table's data file, once its last bytes are made.
+    for_log: Arc<OnceLock<NewFile>>,
+}
+
+/// A source whose files are in place under its claim.
+struct Claimed {
+    receipt: Stored<Receipt>,
+    for_log: HashMap<String, NewFile>,
 }
 
 /// The target's table, or a child of it.
@@ -77,7 +88,47 @@ impl<'a> Publisher<'a> {
         })
     }
 
-    pub async fn publish(&self, source: Fresh<'_>) -> Result<TableReport> {
+    /// Gives a result for each source. In a Delta table, those that have not failed by then share one commit.
+    pub async fn publish<'i>(&self, fresh: Vec<Fresh<'i>>) -> Result<Vec<(&'i Input<'i>, Result<TableReport>)>> {
+        let Some(logs) = self.table.logs().filter(|_| !self.converter.options.dry_run && !fresh.is_empty()) else {
+            let one = async |source: Fresh<'i>| (source.input, self.complete(self.write(source, None).await).await);
+            return Ok(stream::iter(fresh).map(one).buffered(SOURCES_AT_ONCE).collect().await);
+        };
+        let versions =
+            logs.next_versions(self.parts.iter().map(|part| part.table.prefix_in_receipts()).collect()).await?;
+        let write = async |source: Fresh<'i>| (source.input, self.write(source, Some(&versions)).await);
+        let written: Vec<_> = stream::iter(fresh).map(write).buffered(SOURCES_AT_ONCE).collect().await;
+        let claimed = written.iter().filter_map(|(_, written)| written.as_ref().ok()?.1.as_ref());
+        let uploaded: Vec<_> = claimed
+            .map(
+                |Claimed {
+                     receipt: Stored { value: Receipt { source, output, superseded, .. }, .. },
+                     for_log: files,
+                 }| { Uploaded { source, output, superseded, files } },
+            )
+            .collect();
+        if !uploaded.is_empty() {
+            logs.commit(&uploaded).await?;
+        }
+        let complete = async |(input, written)| (input, self.complete(written).await);
+        Ok(stream::iter(written).map(complete).buffered(SOURCES_AT_ONCE).collect().await)
+    }
+
+    async fn complete(&self, written: Result<(TableReport, Option<Claimed>)>) -> Result<TableReport> {
+        let (report, claimed) = written?;
+        let Some(claimed) = claimed else { return Ok(report) };
+        Ok(match self.table.receipts().complete(claimed.receipt).await? {
+            true => report,
+            false => TableReport { counts: Counts { unchanged: 1, ..Counts::default() }, ..TableReport::default() },
+        })
+    }
+
+    /// `versions` are those of a Delta table's next commits. There is no claim where nothing is to be written.
+    async fn write(
+        &self,
+        source: Fresh<'_>,
+        versions: Option<&BTreeMap<String, u64>>,
+    ) -> Result<(TableReport, Option<Claimed>)> {
         let Fresh { input, receipt: earlier, version, mut staged } = source;
         let generation = earlier.as_ref().map_or(1, |earlier| earlier.value.generation + 1);
         let tag = format!("{}-{generation}", source_id(&input.location.to_string()));
@@ -127,6 +178,7 @@ impl<'a> Publisher<'a> {
             selection: self.table.selection(),
             is_delimited: staged.is_delimited,
             is_redacted,
+            logged: versions.map(|versions| Logged { generation, first_versions: versions.clone() }),
         };
         let replayed = earlier.as_ref().map(|earlier| &earlier.value.output).filter(|_| input.is_replay);
         // Rejects from before a field was dropped lose their text in any case.
@@ -143,27 +195,24 @@ impl<'a> Publisher<'a> {
         report.set_aside.extend(first.map(|first| SetAside { source, records: output.rejected, first, file }));
         uploads.extend(rejects);
         output.files.extend(uploads.iter().map(|file| file.name.clone()));
-        if self.converter.options.dry_run
-            || is_in_vain
-            || self.commit((input, generation, earlier), output, uploads, &written).await?
-        {
-            return Ok(report);
+        if self.converter.options.dry_run || is_in_vain {
+            return Ok((report, None));
         }
-        Ok(TableReport { counts: Counts { unchanged: 1, ..Counts::default() }, ..TableReport::default() })
+        Ok((report, Some(self.claim_and_upload((input, generation, earlier), output, uploads, &written).await?)))
     }
 
-    /// Gives `false` if a later generation has taken over.
-    async fn commit(
+    async fn claim_and_upload(
         &self,
         (input, generation, earlier): (&Input<'_>, u64, Option<Stored<Receipt>>),
         output: Output,
         uploads: Vec<Upload>,
         written: &[&Table<'_>],
-    ) -> Result<bool> {
+    ) -> Result<Claimed> {
         let clock = &self.table.services.clock;
         let stop_at =
             clock.now() + WRITING_TIME + Duration::from_secs(uploads.iter().map(|file| file.size as u64 >> 20).sum());
-        let own_files: Vec<_> = uploads.iter().map(|file| file.name.clone()).collect();
+        let (own_files, for_log): (Vec<_>, Vec<_>) =
+            uploads.iter().map(|file| (file.name.clone(), file.for_log.clone())).unzip();
         let receipt = Receipt {
             source: input.location.to_string(),
             generation,
@@ -180,7 +229,8 @@ impl<'a> Publisher<'a> {
             receipts.delete_files(&own_files).await?;
             return Err(made_anew());
         }
-        receipts.complete(Stored { value: receipt, version }).await
+        let for_log = own_files.into_iter().zip(for_log).filter_map(|(name, file)| Some((name, file.get()?.clone())));
+        Ok(Claimed { receipt: Stored { value: receipt, version }, for_log: for_log.collect() })
     }
 
     async fn upload(&self, file: Upload, stop_at: Duration) -> Result<()> {
@@ -201,8 +251,10 @@ impl<'a> Publisher<'a> {
         values: &[String],
         (number, plan): (usize, FilePlan),
     ) -> Upload {
-        let folder = part.table.prefix_in_receipts() + &hive::folder(part.ledger.partition_names(), values);
-        let name = format!("{folder}{}-{tag}-{number:04}.parquet", stem(&input.location));
+        let folder = hive::folder(part.ledger.partition_names(), values);
+        let path = format!("{folder}{}-{tag}-{number:04}.parquet", stem(&input.location));
+        let (name, for_log) = (part.table.prefix_in_receipts() + &path, Arc::<OnceLock<_>>::default());
+        let (noted, mut length) = (self.table.logs().map(|_| for_log.clone()), 0);
         let size = plan.row_groups.iter().map(Assembly::staged_size).sum();
         let shared = Arc::new((part.layout.clone(), tag.to_owned(), part.ledger.in_folder(values)));
         let flow = self.processors.clone();
@@ -222,11 +274,17 @@ impl<'a> Publisher<'a> {
             move |encoded| {
                 let mut bytes = footer.add(encoded.map_err(Error::other)??)?;
                 left -= 1;
-                bytes.extend((left == 0).then(|| footer.finish()).transpose()?);
+                let end = (left == 0).then(|| footer.finish()).transpose()?;
+                bytes.extend(end.clone());
+                length += bytes.iter().map(|part| part.len() as u64).sum::<u64>();
+                if let Some((noted, end)) = noted.as_ref().zip(end) {
+                    let file = NewFile::from_footer(path.clone(), length, &end)?;
+                    noted.get_or_init(|| file);
+                }
                 Ok(bytes)
             },
         );
-        Upload { name, size, body: body.boxed() }
+        Upload { name, size, body: body.boxed(), for_log }
     }
 }
 
@@ -236,6 +294,7 @@ fn reject_file(tag: &str, rejects: Vec<Blob>, is_redacted: bool) -> Upload {
         name: format!("{REJECTS}{tag}.jsonl"),
         size: rejects.iter().map(Blob::size).sum(),
         body: stream::iter(rejects).then(move |blob| blocking(move || load(blob))).boxed(),
+        for_log: Arc::default(),
     }
 }
 

@@ -1,12 +1,13 @@
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use lakereflex_core::state::STATE_FOLDER;
 use lakereflex_core::store::Version;
 use lakereflex_core::{Location, digest, hive};
+use lakereflex_tables::delta::Tag;
 use serde::{Deserialize, Serialize};
 
 pub const REJECTS: &str = "_lakereflex/rejects/";
-pub const BESIDE: &str = "../";
+const BESIDE: &str = "../";
 
 /// What one source object has in one table, and in the child tables of that.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,6 +45,22 @@ pub struct Output {
     /// Whether its rejects hold no text.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_redacted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub logged: Option<Logged>,
+}
+
+/// What it takes to tell whether a generation is in a Delta table's log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Logged {
+    pub generation: u64,
+    /// By each table's prefix, the first version that may have it.
+    pub first_versions: BTreeMap<String, u64>,
+}
+
+impl Logged {
+    pub fn tag(&self, source: &str) -> Tag {
+        Tag(source_id(source), self.generation)
+    }
 }
 
 impl Output {
@@ -61,9 +78,33 @@ impl Output {
     }
 
     /// Its files that `other` does not list too, as a replay does.
-    pub fn files_not_in(&self, other: &Self) -> Vec<String> {
+    fn files_not_in<'a>(&'a self, other: &Self) -> Vec<&'a String> {
         let others: HashSet<_> = other.files.iter().collect();
-        self.files.iter().filter(|file| !others.contains(file)).cloned().collect()
+        self.files.iter().filter(|file| !others.contains(file)).collect()
+    }
+
+    pub fn data_files_not_in<'a>(&'a self, other: &Self) -> impl Iterator<Item = &'a String> + use<'a> {
+        self.files_not_in(other).into_iter().filter(|file| !file.starts_with(REJECTS))
+    }
+
+    /// Those to delete once `other` has taken its place. A Delta table keeps its data files for earlier versions.
+    pub fn files_replaced_by(&self, other: &Self) -> Vec<String> {
+        let replaced = self.files_not_in(other).into_iter();
+        replaced.filter(|file| self.logged.is_none() || file.starts_with(REJECTS)).cloned().collect()
+    }
+
+    /// Of a Delta table, without those that a replay took over, which may have been merged into others since.
+    pub fn new_data_files(&self) -> impl Iterator<Item = &String> {
+        let generation = self.logged.as_ref().map(|logged| logged.generation);
+        self.files.iter().filter(move |file| Tag::of_file(file).is_some_and(|Tag(_, own)| Some(own) == generation))
+    }
+
+    /// Those that must be in place for it to be whole.
+    pub fn needed_files(&self) -> Vec<String> {
+        match self.logged {
+            Some(_) => self.new_data_files().chain(self.rejects_file()).cloned().collect(),
+            None => self.files.clone(),
+        }
     }
 }
 
@@ -87,6 +128,17 @@ pub fn locate(table: &Location, file: &str) -> Location {
     file.strip_prefix(BESIDE)
         .zip(table.ancestors().next())
         .map_or_else(|| table.join(file), |(file, above)| above.join(file))
+}
+
+/// What the names of a child table's files start with.
+pub fn prefix_of(child: &Location) -> String {
+    format!("{BESIDE}{}/", child.name())
+}
+
+/// A listed file's prefix, and its path in its own table.
+pub fn split_prefix(file: &str) -> (&str, &str) {
+    let end = file.strip_prefix(BESIDE).and_then(|rest| rest.find('/')).map_or(0, |slash| BESIDE.len() + slash + 1);
+    file.split_at(end)
 }
 
 pub fn source_id(source: &str) -> String {

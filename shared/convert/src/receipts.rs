@@ -1,5 +1,5 @@
 //! One table's receipts: reading and writing them, and finishing what they list.
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use lakereflex_core::state::{self, Stored};
@@ -7,7 +7,8 @@ use lakereflex_core::store::Version;
 use lakereflex_core::{Error, Kind, Location, Result, Services};
 
 use crate::Failure;
-use crate::receipt::{Receipt, locate};
+use crate::logged::{Heads, Logs, Uploaded};
+use crate::receipt::{Output, Receipt, Superseded, locate};
 use crate::table::made_anew;
 
 /// Polls, about three seconds in all, before a claim is taken over. That is always safe, but
@@ -61,12 +62,22 @@ impl Receipts<'_> {
             .await
     }
 
+    /// Whether a generation has all its files. In a Delta table it is then committed, unless it was already.
+    async fn finish(&self, source: &str, output: &Output, superseded: &[Superseded]) -> Result<bool> {
+        let is_whole = self.are_in_place(&output.needed_files()).await?;
+        if is_whole && output.logged.is_some() {
+            let logs = Logs { services: self.services, table: self.table, heads: &Heads::default(), target: None };
+            logs.commit(&[Uploaded { source, output, superseded, files: &HashMap::new() }]).await?;
+        }
+        Ok(is_whole)
+    }
+
     /// With all of a receipt's files in place, deletes those that they replace and marks it done.
     /// Gives `false` if a later generation has taken over.
     pub async fn complete(&self, Stored { value: mut receipt, version }: Stored<Receipt>) -> Result<bool> {
         let (now, listed) = (self.services.clock.now().as_secs(), receipt.superseded.len());
         for earlier in &receipt.superseded {
-            self.delete_files(&earlier.output.files_not_in(&receipt.output)).await?;
+            self.delete_files(&earlier.output.files_replaced_by(&receipt.output)).await?;
         }
         receipt.superseded.retain(|earlier| earlier.deadline >= now);
         let is_unchanged = receipt.claim.take().is_none() && receipt.superseded.len() == listed;
@@ -78,14 +89,15 @@ impl Receipts<'_> {
         if present.claim.is_some() && present.generation > receipt.generation {
             return Err(Error::new(Kind::Unavailable, "another run has taken it over, and is not done yet"));
         }
-        self.delete_files(&receipt.output.files_not_in(&present.output)).await?;
+        self.delete_files(&receipt.output.files_replaced_by(&present.output)).await?;
         Ok(present.generation == receipt.generation)
     }
 
     /// For a source that is not to be converted again: finishes what an earlier run left, or else
     /// goes back to the last generation that is whole.
     pub async fn settle(&self, receipt: Stored<Receipt>) -> Result<()> {
-        if receipt.value.claim.is_none() || self.are_in_place(&receipt.value.output.files).await? {
+        let Receipt { source, output, superseded, .. } = &receipt.value;
+        if receipt.value.claim.is_none() || self.finish(source, output, superseded).await? {
             return self.complete(receipt).await.map(drop);
         }
         let half_done = |kind, next| Error::new(kind, format!("it was lost in the middle of its conversion, {next}"));
@@ -94,7 +106,10 @@ impl Receipts<'_> {
         }
         let mut superseded = receipt.value.all_superseded();
         for index in (0..receipt.value.superseded.len()).rev() {
-            if self.are_in_place(&superseded[index].output.files).await? {
+            let Superseded { output, deadline } = &superseded[index];
+            // A generation that was done stays in a Delta table until a commit replaces it, whatever its files.
+            let is_committed = output.logged.is_some() && *deadline == 0;
+            if is_committed || self.finish(source, output, &superseded[..index]).await? {
                 let output = superseded.remove(index).output;
                 let value = Receipt {
                     generation: receipt.value.generation + 1,

@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lakereflex_core::{Error, Location, as_text};
+use lakereflex_tables::delta::Compacted;
 use serde::Serialize;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -120,6 +121,10 @@ pub struct Report {
     pub unseen_fields: Vec<String>,
     pub tables: Vec<TableReport>,
     pub failures: Vec<Failure>,
+    /// Delta tables whose files a sweep merged or deleted.
+    pub compacted: Vec<Compacted>,
+    /// Delta tables that it could not compact, publish or tidy.
+    pub upkeep_failures: Vec<Failure>,
 }
 
 impl Report {

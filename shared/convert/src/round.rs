@@ -97,8 +97,7 @@ async fn publish<'a>(converter: &Converter, member: &mut Member<'_>, agreed: Agr
     }
     note_unused_folders(&ledger, &fresh, report);
     let publisher = Publisher::new(converter, (table, &ledger), &children)?;
-    let publish = async |source: Fresh<'a>| (source.input, publisher.publish(source).await);
-    for (input, result) in stream::iter(fresh).map(publish).buffered(SOURCES_AT_ONCE).collect::<Vec<_>>().await {
+    for (input, result) in publisher.publish(fresh).await? {
         match result {
             Ok(published) => report.add(published),
             Err(error) => failed.push((input, error)),
@@ -106,6 +105,10 @@ async fn publish<'a>(converter: &Converter, member: &mut Member<'_>, agreed: Agr
     }
     drop(publisher);
     table.memory.children.extend(children.into_iter().map(|child| (child.path, child.table.memory)));
+    // Also if nothing was new, since an earlier run may have ended after its commit.
+    if let Some(logs) = table.logs().filter(|_| !converter.options.dry_run) {
+        logs.publish(&table.name(&ledger), &ledger).await?;
+    }
     Ok(failed)
 }
 

@@ -17,6 +17,10 @@ const MAX_ROUND_OBJECTS: usize = 10_000;
 const MAX_ROUND_BYTES: u64 = 4 << 30;
 
 impl Converter {
+    pub(crate) fn plain_name(&self, name: &str) -> TableName {
+        TableName { database: self.options.database.to_lowercase(), table: names::safe(name) }
+    }
+
     /// The tables, and the objects of each.
     pub(crate) fn by_table<'a>(
         &'a self,
@@ -24,7 +28,8 @@ impl Converter {
         is_replay: bool,
         report: &mut Report,
     ) -> (Vec<Member<'a>>, Vec<Vec<Input<'a>>>) {
-        let is_alike = |a: &Target, b: &Target| a.partition_by == b.partition_by && a.shape == b.shape;
+        let is_alike =
+            |a: &Target, b: &Target| a.partition_by == b.partition_by && a.format == b.format && a.shape == b.shape;
         let (mut tables, mut routes) = (BTreeMap::<_, Vec<(Member, Vec<Input>)>>::new(), HashMap::new());
         let mut refused = HashSet::new();
         for Task { job, target, shape, captures, object, size, listed_version } in tasks {
@@ -40,7 +45,7 @@ impl Converter {
                 continue;
             }
             let key_values = KeyValues::of(&object, &location, captures);
-            let plain_name = TableName { database: self.options.database.to_lowercase(), table: names::safe(&name) };
+            let plain_name = self.plain_name(&name);
             let here = tables.entry((location.clone(), plain_name.table.clone())).or_default();
             let index =
                 here.iter().position(|(member, _)| is_alike(member.table.target, target)).unwrap_or_else(|| {

@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use futures::{TryStreamExt, future};
 use lakereflex_core::catalog::{self, TableName, register};
-use lakereflex_core::config::Target;
+use lakereflex_core::config::{TableFormat, Target};
 use lakereflex_core::state::{self, Stored};
 use lakereflex_core::store::Opened;
 use lakereflex_core::{Error, Kind, Location, Result, Services, blocking, digest};
 
 use lakereflex_shred::Shape;
+use lakereflex_tables::{delta, published_from};
 
 use crate::Ledger;
 use crate::foreign::Foreign;
-use crate::receipt::BESIDE;
+use crate::logged::{Heads, Logs};
+use crate::receipt::prefix_of;
 use crate::receipts::Receipts;
 
 const MAX_REMEMBERED_PARTITIONS: usize = 50_000;
@@ -28,6 +30,7 @@ pub struct Memory {
     table_revision: u64,
     partition_revisions: HashMap<Vec<String>, u64>,
     pub children: HashMap<String, Memory>,
+    heads: Heads,
 }
 
 pub struct Table<'a> {
@@ -57,6 +60,16 @@ impl Table<'_> {
         }
     }
 
+    pub fn published_as(&self, ledger: &Ledger) -> Option<TableName> {
+        self.logs().map(|_| self.name(ledger))
+    }
+
+    /// Of a Delta table.
+    pub fn logs(&self) -> Option<Logs<'_>> {
+        let (services, heads, target) = (self.services, &self.memory.heads, Some(self.target));
+        (self.target.format == TableFormat::Delta).then_some(Logs { services, table: &self.location, heads, target })
+    }
+
     /// For a mistake in its target's settings.
     pub fn blame(&self, error: Error) -> Error {
         match &self.target.line {
@@ -74,7 +87,7 @@ impl Table<'_> {
     }
 
     pub fn prefix_in_receipts(&self) -> String {
-        if self.parent.is_some() { format!("{BESIDE}{}/", self.location.name()) } else { String::new() }
+        if self.parent.is_some() { prefix_of(&self.location) } else { String::new() }
     }
 
     pub fn receipts(&self) -> Receipts<'_> {
@@ -143,9 +156,11 @@ impl Table<'_> {
                 }
             }
         }
-        let mut visible = store
-            .list(&self.location)
-            .try_filter(|entry| future::ready(is_data(&entry.location, &self.location) && entry.size > 0));
+        let is_theirs = |at: &Location| {
+            is_data(at, &self.location) || delta::table_of_commit(at).is_some_and(|of| of == self.location)
+        };
+        let mut visible =
+            store.list(&self.location).try_filter(|entry| future::ready(is_theirs(&entry.location) && entry.size > 0));
         match visible.try_next().await? {
             // A rival may have made the table since its ledger was looked for.
             Some(entry) if store.head(&Ledger::location(&self.location)).await?.is_none() => Err(Error::config(
@@ -159,7 +174,10 @@ impl Table<'_> {
     /// A catalog entry is ours to replace only if we made it and its own table is gone.
     async fn check_replaceable(&self, name: &TableName, present: &catalog::Table) -> Result<()> {
         let other = &present.storage.location;
-        let cause = if !register::is_ours(present) {
+        let is_delta = self.logs().is_some();
+        let cause = if is_delta && register::is_ours(present) || !is_delta && published_from(present).is_some() {
+            format!("the table {name} exists in another format")
+        } else if !register::is_ours(present) && published_from(present).is_none() {
             format!("the table {name} exists, and lakereflex did not create it")
         } else if *other != self.location.to_string()
             && self.services.store.head(&Ledger::location(&Location::parse(other)?)).await?.is_some()
@@ -173,7 +191,11 @@ impl Table<'_> {
 
     /// Brings the catalog's table up to `ledger`, and each of `partitions` up to the revision of its widest
     /// file, since engines read null for a field that a partition does not list.
+    /// A Delta table is registered by `sync`, once its files are committed.
     pub async fn register(&mut self, ledger: &Ledger, mut partitions: BTreeMap<Vec<String>, u64>) -> Result<()> {
+        if self.logs().is_some() {
+            return Ok(());
+        }
         partitions
             .retain(|values, needed| !values.is_empty() && self.memory.partition_revisions.get(values) < Some(needed));
         if self.memory.table_revision >= ledger.revision && partitions.is_empty() {

@@ -44,9 +44,6 @@ pub fn parse<T: DeserializeOwned>(body: &[u8], at: &Location) -> Result<T> {
 }
 
 /// Replaces the version `over`, or creates the document. Gives `None` if a rival came first.
-///
-/// A write can land and still be answered with an error, after which the SDK's retry loses to that
-/// very write. So any answer but success is settled by reading the document back.
 pub async fn write<T: Serialize>(
     store: &dyn Store,
     at: &Location,
@@ -55,6 +52,19 @@ pub async fn write<T: Serialize>(
 ) -> Result<Option<Version>> {
     let body = bytes::Bytes::from(serde_json::to_vec(&Envelope { format: FORMAT, value }).map_err(Error::other)?);
     let condition = over.map_or(Condition::Absent, |version| Condition::Matches(version.clone()));
+    put(store, at, body, condition).await
+}
+
+/// A conditional write of a body that no rival would write. Gives `None` if a rival came first.
+///
+/// A write can land and still be answered with an error, after which the SDK's retry loses to that
+/// very write. So any answer but success is settled by reading the object back.
+pub async fn put(
+    store: &dyn Store,
+    at: &Location,
+    body: bytes::Bytes,
+    condition: Condition,
+) -> Result<Option<Version>> {
     let answer = store.put(at, body.clone(), condition).await;
     if answer.as_ref().map_or_else(|error| !error.is_retryable(), Option::is_some) {
         return answer;

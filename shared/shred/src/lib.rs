@@ -20,7 +20,7 @@ mod typed;
 
 pub use encode::{Assembly, FileLayout, FilePlan, Footer, InFolder};
 pub use input::{Codec, Unpacked, as_text, other_format, unpack};
-pub use records::write_records;
+pub use records::{record_lines, write_records};
 pub use rejects::{SetAside, offsets_of_rejects, redact};
 pub use shape::{Dimension, Shape, Steps};
 pub use spool::{Blob, Spool};

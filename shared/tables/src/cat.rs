@@ -3,87 +3,83 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::error::ArrowError;
-use futures::{StreamExt, future, stream};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 use lakereflex_core::store::{Entry, Store};
-use lakereflex_core::{Error, Result, blocking};
+use lakereflex_core::{Error, Result};
 use parquet::arrow::ProjectionMask;
-use tokio::sync::mpsc;
 
 use crate::conform::exact_cast;
 use crate::parquet_file::ParquetFile;
+use crate::read_ahead::{Take, read_ahead};
 use crate::reader::Reader;
-use crate::rows::{Rows, live_rows};
+use crate::rows::Rows;
 use crate::schema::Schema;
 use crate::{Head, Partitions, Values, json};
 
-/// Files that are read while an earlier one is written, each up to a few batches ahead.
-const FILES_AHEAD: usize = 8;
-const BATCHES_AHEAD: usize = 8;
-
-type Take<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
-/// Gives the batches of one file, and blocks.
-type Reading = Box<dyn FnOnce(Take) -> Result<()> + Send>;
+const BATCHES_AT_ONCE: usize = 8;
 
 /// Writes the rows of a table's files as JSON Lines, without the `omitted` columns.
 pub async fn cat(
     store: &Arc<dyn Store>,
+    table: (&Head, Partitions),
+    omitted: &[String],
+    out: &mut impl Write,
+) -> Result<()> {
+    let schema = table.0.schema.clone();
+    let render = move |rows: RecordBatch, values: &Values| {
+        with_keys(&rows, &schema, values).and_then(|rows| json::lines(&rows)).map_err(Error::bad_data)
+    };
+    cat_as(store, table, omitted, render, out).await
+}
+
+/// Writes what `render` makes of each batch of rows, which lack the partition's keys.
+pub async fn cat_as(
+    store: &Arc<dyn Store>,
     (head, files): (&Head, Partitions),
     omitted: &[String],
+    render: impl Fn(RecordBatch, &Values) -> Result<Vec<u8>> + Send + Sync + 'static,
     out: &mut impl Write,
 ) -> Result<()> {
     let named = |error| head.named(error);
     head.schema.check_has(omitted).map_err(named)?;
-    let columns = head.schema.data_columns(omitted).map_err(named)?;
-    let shared = Arc::new((Rows::new(store, head), head.clone(), columns));
-    let files = files.into_iter().flat_map(|(values, files)| files.into_iter().map(move |file| (values.clone(), file)));
-    let readings = files.map(|(values, file)| {
+    let shared = Arc::new((Rows::new(store, head), head.schema.data_columns(omitted).map_err(named)?));
+    let files =
+        files.into_iter().flat_map(|(values, files)| files.into_iter().zip(std::iter::repeat(Arc::new(values))));
+    let batches = read_ahead(files.map(move |(file, values)| {
         let shared = shared.clone();
-        Box::new(move |take: Take| {
-            let (rows, head, columns) = &*shared;
-            let mut read = || {
-                let parquet = rows.open(&file)?;
-                let deleted = rows.deleted(&file, &parquet)?;
-                live_rows(parquet, &file.columns(columns), deleted, |batch| {
-                    take(with_keys(&batch, &head.schema, &values).map_err(Error::bad_data)?)
-                })
-            };
-            read().map_err(|error| head.named(error))
-        }) as Reading
-    });
-    write_lines(Box::new(readings), out).await
+        (file.size, move |take: Take<_>| shared.0.read(&file, &shared.1, |rows| take((rows, values.clone()))))
+    }));
+    write_lines(batches, render, out).await.map_err(named)
 }
 
 /// Writes the rows of Parquet files as JSON Lines.
 pub async fn cat_parquet(store: &Arc<dyn Store>, files: Vec<Entry>, out: &mut impl Write) -> Result<()> {
-    let readings = files.into_iter().map(|file| {
-        let reader = Reader::new(store);
-        Box::new(move |take: Take| {
-            let parquet = ParquetFile::open(&reader, file.location, file.size)?;
-            parquet.batches(ProjectionMask::all())?.try_for_each(|batch| take(batch?))
-        }) as Reading
-    });
-    write_lines(Box::new(readings), out).await
+    let reader = Reader::new(store);
+    let batches = read_ahead(files.into_iter().map(move |Entry { location, size, .. }| {
+        let reader = reader.clone();
+        (size, move |take: Take<_>| {
+            let mut batches = ParquetFile::open(&reader, location, size)?.batches(ProjectionMask::all())?;
+            batches.try_for_each(|rows| take((rows?, Arc::default())))
+        })
+    }));
+    write_lines(batches, |rows, _| json::lines(&rows).map_err(Error::bad_data), out).await
 }
 
 /// Text takes longer to make than Parquet does to decode, so each batch is a task of its own.
-async fn write_lines(readings: Box<dyn Iterator<Item = Reading> + Send + '_>, out: &mut impl Write) -> Result<()> {
-    let mut started = stream::iter(readings)
-        .map(|read| {
-            let (sender, texts) = mpsc::channel(BATCHES_AHEAD);
-            let reading = tokio::spawn(blocking(move || {
-                read(&mut |batch| {
-                    sender.blocking_send(tokio::spawn(async move { json::lines(&batch) })).map_err(Error::other)
-                })
-            }));
-            future::ready((texts, reading))
-        })
-        .buffered(FILES_AHEAD)
-        .boxed();
-    while let Some((mut texts, reading)) = started.next().await {
-        while let Some(text) = texts.recv().await {
-            out.write_all(&text.await.map_err(Error::other)?.map_err(Error::bad_data)?)?;
-        }
-        reading.await.map_err(Error::other)??;
+async fn write_lines(
+    batches: BoxStream<'static, Result<(RecordBatch, Arc<Values>)>>,
+    render: impl Fn(RecordBatch, &Values) -> Result<Vec<u8>> + Send + Sync + 'static,
+    out: &mut impl Write,
+) -> Result<()> {
+    let render = Arc::new(render);
+    let start = move |batch: Result<(RecordBatch, Arc<Values>)>| {
+        let render = render.clone();
+        tokio::spawn(async move { batch.and_then(|(rows, values)| render(rows, &values)) })
+    };
+    let mut texts = batches.map(start).buffered(BATCHES_AT_ONCE).boxed();
+    while let Some(text) = texts.try_next().await.map_err(Error::other)? {
+        out.write_all(&text?)?;
     }
     Ok(())
 }

@@ -22,6 +22,9 @@ pub type Partitions = BTreeMap<Values, Vec<DataFile>>;
 pub struct DataFile {
     /// Decoded. Relative if it lies in the table's folder, and otherwise a URL or an absolute path.
     pub(crate) path: Box<str>,
+    /// As Delta's log spells the path, if that differs. Only a writer needs it.
+    #[serde(skip)]
+    pub(crate) uri: Option<Box<str>>,
     pub size: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) deletes: Option<Box<DeletionVector>>,

@@ -34,6 +34,13 @@ impl Rows {
         ParquetFile::open(&self.reader, file.location(&self.root)?, file.size)
     }
 
+    /// Gives `take` a file's live rows, in order, as `columns`.
+    pub fn read(&self, file: &DataFile, columns: &[Field], take: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        let parquet = self.open(file)?;
+        let deleted = self.deleted(file, &parquet)?;
+        live_rows(parquet, &file.columns(columns), deleted, take)
+    }
+
     /// The positions of a file's deleted rows.
     pub fn deleted(&self, file: &DataFile, parquet: &ParquetFile) -> Result<RoaringTreemap> {
         match (&file.deletes, &self.delete_files) {

@@ -6,6 +6,7 @@ use lakereflex_core::catalog::{Table, TableName};
 use lakereflex_core::config::Config;
 use lakereflex_core::store::Condition;
 use lakereflex_core::{Location, Notice, Services};
+use lakereflex_tables::{At, Source};
 use serde_json::Value;
 
 /// Sources in `s3://raw/`, and the table `lake.t` in `s3://lake/t/`.
@@ -57,7 +58,7 @@ impl Lake {
 
     pub async fn run(&self) -> Report {
         let report = self.try_run().await;
-        assert!(report.failures.is_empty(), "{:?}", report.failures);
+        assert!(report.failures.is_empty() && report.upkeep_failures.is_empty(), "{report:?}");
         report
     }
 
@@ -71,8 +72,13 @@ impl Lake {
     }
 
     pub async fn lines_of(&self, folder: &str) -> Vec<String> {
-        let text =
-            lakereflex_convert::cat(&*self.services.store, &Location::s3("lake", folder), Vec::new()).await.unwrap();
+        let (store, table, mut text) = (&self.services.store, Location::s3("lake", folder), Vec::new());
+        if lakereflex_tables::exists(&**store, &table).await.unwrap() {
+            let table = lakereflex_tables::Table::open(store, &Source::folder(&table), At::Latest).await.unwrap();
+            lakereflex_convert::cat_table(store, &table, &[], &mut text).await.unwrap();
+        } else {
+            text = lakereflex_convert::cat(&**store, &table, text).await.unwrap();
+        }
         String::from_utf8(text).unwrap().lines().map(str::to_owned).collect()
     }
 

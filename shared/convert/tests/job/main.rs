@@ -1,6 +1,7 @@
 //! The convert job on the in-memory store and catalog.
 #![cfg(test)]
 mod columns;
+mod delta;
 mod fan_out;
 mod framing;
 mod lake;

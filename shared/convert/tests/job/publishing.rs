@@ -21,13 +21,13 @@ fn lake(seed: u64) -> Lake {
     lake
 }
 
-fn function_on(lake: &Lake, store: Faulty) -> (Converter, Arc<Faulty>) {
+pub fn function_on(lake: &Lake, store: Faulty) -> (Converter, Arc<Faulty>) {
     let store = Arc::new(store);
     (Converter::new(Services { store: store.clone(), ..lake.services.clone() }, lake.options.clone()), store)
 }
 
 /// Each version has a field of its own, and other partitions than the last.
-fn version(key: &str, number: usize) -> Vec<Value> {
+pub fn version(key: &str, number: usize) -> Vec<Value> {
     (0..3)
         .map(|row| json!({"p": (number + row) % 4, "id": format!("{key}/{row}"), "s": {format!("{key}{number}"): 1}}))
         .collect()

@@ -24,7 +24,9 @@ async fn drifting_records_come_back() {
         let rng = &mut Rng::with_seed(seed);
         let settings = ["", "compression = 'zstd'", "partition_by = ['p']", "partition_by = ['a.b', 'day(b)', 'a']"]
             [rng.usize(..4)];
-        let mut lake = Lake::new(settings);
+        // Each run also compacts a Delta table, which merges files of different columns.
+        let is_delta = seed % 3 == 0;
+        let mut lake = Lake::new(&format!("{settings}\nformat = '{}'", if is_delta { "delta" } else { "parquet" }));
         lake.options.chunk_size = [300, 4_000, 1 << 20][rng.usize(..3)];
         lake.options.spool_memory = rng.usize(..20_000);
         let (mut expected, mut columns) = (Vec::new(), Vec::new());
@@ -50,7 +52,7 @@ async fn drifting_records_come_back() {
                 );
             }
         }
-        let order = if settings.contains("partition_by") { sorted } else { std::convert::identity };
+        let order = if is_delta || settings.contains("partition_by") { sorted } else { std::convert::identity };
         assert_eq!(order(lake.records().await), order(expected), "seed {seed}");
     }
 }

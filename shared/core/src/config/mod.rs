@@ -1,4 +1,5 @@
 //! The TOML file that the functions and the CLI share.
+mod compaction;
 mod convert;
 mod crawl;
 mod shape;
@@ -10,14 +11,16 @@ mod text;
 mod written;
 
 use std::path::Path;
+use std::sync::Arc;
 
+pub use compaction::Compaction;
 pub use convert::{ConvertJob, Lookup, Miss, Reading, Rule, Unwrap};
 pub use crawl::{CrawlJob, CrawlSettings, PartitionsJob};
 use serde::Deserialize;
 pub use shape::{Drift, Misfits, ShapeSettings};
 pub use source::{Captures, Source};
 pub use sync::{Publish, SyncJob, SyncSettings};
-pub use target::{Compression, Target, TargetSettings};
+pub use target::{Compression, TableFormat, Target, TargetSettings};
 pub use template::Template;
 pub use text::TextSettings;
 pub use written::Written;
@@ -94,13 +97,15 @@ impl Config {
     /// Relative paths in the text start at `base`.
     pub fn parse(text: &str, base: &Path) -> Result<Self> {
         let file: File = toml::from_str(text).map_err(syntax_error)?;
-        let config = Self {
+        let mut config = Self {
             database: file.database.unwrap_or_else(|| DEFAULT_DATABASE.to_owned()),
             convert: file.convert.into_iter().map(|entry| ConvertJob::new(entry, text, base)).collect::<Result<_>>()?,
             sync: file.sync.into_iter().map(|entry| SyncJob::new(entry, base)).collect::<Result<_>>()?,
             crawl: file.crawl.into_iter().map(|entry| CrawlJob::new(entry, base)).collect::<Result<_>>()?,
             partitions: file.partitions,
         };
+        let entries: Arc<[_]> = config.sync.clone().into();
+        config.convert.iter_mut().flat_map(|job| &mut job.targets).for_each(|target| target.sync = entries.clone());
         crawl::refuse_nesting(&config.crawl)?;
         sync::refuse_clashes(&config.sync)?;
         config.refuse_overlaps()?;

@@ -76,10 +76,11 @@ impl SyncJob {
             Error::config(format!("{named} does not lie in its table's metadata/ folder"))
                 .with_hint("give the table's folder with its glue_table, or give the file to `lakereflex sync`")
         })?;
+        let plain = Self::at(&location);
         let job = Self {
             table: settings.table,
-            spectrum: settings.spectrum.unwrap_or(true),
-            athena: settings.athena.unwrap_or(true),
+            spectrum: settings.spectrum.unwrap_or(plain.spectrum),
+            athena: settings.athena.unwrap_or(plain.athena),
             native: settings.native,
             publish: settings.publish,
             manifests: settings.manifests.as_ref().map_or(Ok(location.clone()), folder)?,
@@ -87,14 +88,33 @@ impl SyncJob {
                 settings.read_from.iter().map(folder).chain([Ok(location.clone())]).collect::<Result<_>>()?,
             ),
             omit_columns: settings.omit_columns,
-            grace: Duration::from_mins(settings.grace_minutes.unwrap_or(DEFAULT_GRACE_MINUTES).into()),
-            location,
+            grace: settings.grace_minutes.map_or(plain.grace, |minutes| Duration::from_mins(minutes.into())),
             metadata,
             glue_table: settings.glue_table,
             is_moved: settings.moved,
-            is_one_of_many: false,
+            ..plain
         };
         job.check().map(|()| job)
+    }
+
+    /// For a table that no entry covers.
+    pub fn at(table: &Location) -> Self {
+        Self {
+            location: table.clone(),
+            table: None,
+            spectrum: true,
+            athena: true,
+            native: false,
+            publish: Publish::default(),
+            manifests: table.clone(),
+            read_from: Some(vec![table.clone()]),
+            omit_columns: Vec::new(),
+            grace: Duration::from_mins(DEFAULT_GRACE_MINUTES.into()),
+            metadata: None,
+            glue_table: None,
+            is_moved: false,
+            is_one_of_many: false,
+        }
     }
 
     pub fn check(&self) -> Result<()> {

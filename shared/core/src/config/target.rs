@@ -2,6 +2,8 @@ use std::collections::BTreeSet;
 use std::num::NonZeroU16;
 use std::path::Path;
 use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Deserialize;
 use toml::Spanned;
@@ -9,6 +11,7 @@ use toml::Spanned;
 use super::shape::{ByPath, Drift, Misfits, ShapeSettings};
 use super::source::{Captures, Source};
 use super::template::Template;
+use super::{Compaction, SyncJob};
 use crate::state::STATE_FOLDER;
 use crate::{Error, Location, Result, hive};
 
@@ -32,6 +35,31 @@ impl FromStr for Compression {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TableFormat {
+    #[default]
+    Parquet,
+    Delta,
+}
+
+impl TableFormat {
+    pub fn name(self) -> &'static str {
+        if self == Self::Delta { "delta" } else { "parquet" }
+    }
+}
+
+impl FromStr for TableFormat {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        [Self::Parquet, Self::Delta]
+            .into_iter()
+            .find(|format| format.name() == text)
+            .ok_or("expected `parquet` or `delta`")
+    }
+}
+
 /// A `[[convert.target]]` as the user wrote it.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -41,6 +69,12 @@ pub struct TargetSettings {
     pub partition_by: Option<Vec<String>>,
     #[serde(default)]
     pub compression: Compression,
+    #[serde(default)]
+    pub format: TableFormat,
+    pub compact: Option<bool>,
+    pub file_mb: Option<NonZeroU16>,
+    pub sort_by: Option<Vec<String>>,
+    pub retention_hours: Option<u32>,
     pub max_tables: Option<usize>,
     pub weight: Option<NonZeroU16>,
     #[serde(rename = "where")]
@@ -72,6 +106,14 @@ pub struct Target {
     pub(super) table: Option<Template>,
     pub partition_by: Option<Vec<String>>,
     pub compression: Compression,
+    pub format: TableFormat,
+    /// Whether a sweep merges its small files.
+    pub compacts: bool,
+    pub compaction: Compaction,
+    /// How long a file stays once no version has it. Without one, the table's own setting holds.
+    pub retention: Option<Duration>,
+    /// The config's entries, of which one may cover a Delta table of this target.
+    pub sync: Arc<[SyncJob]>,
     pub max_tables: usize,
     pub weight: u16,
     pub shape: ShapeSettings,
@@ -85,6 +127,16 @@ impl Target {
         let shape = ShapeSettings::new(&settings, config);
         if shape.select.as_ref().is_some_and(Vec::is_empty) {
             return Err(Error::config("`select` names no field").with_hint("leave it out to keep them all"));
+        }
+        let of_delta = [
+            ("compact", settings.compact.is_some()),
+            ("file_mb", settings.file_mb.is_some()),
+            ("sort_by", settings.sort_by.is_some()),
+            ("retention_hours", settings.retention_hours.is_some()),
+        ];
+        if let Some((key, _)) = of_delta.iter().find(|(_, is_given)| *is_given && settings.format != TableFormat::Delta)
+        {
+            return Err(Error::config(format!("`{key}` goes with format = \"delta\"")));
         }
         let location = Template(settings.location);
         let (root, rest) = location.split_folders();
@@ -113,6 +165,15 @@ impl Target {
             table,
             partition_by: settings.partition_by,
             compression: settings.compression,
+            format: settings.format,
+            compacts: settings.compact.unwrap_or(true),
+            compaction: Compaction {
+                file_size: settings.file_mb.map_or(Compaction::default().file_size, Compaction::size_of),
+                sort_by: settings.sort_by.unwrap_or_default(),
+                compression: settings.compression,
+            },
+            retention: settings.retention_hours.map(|hours| Duration::from_hours(hours.into())),
+            sync: Arc::default(),
             max_tables: settings.max_tables.unwrap_or(100),
             weight: settings.weight.map_or(1, NonZeroU16::get),
             shape,
@@ -139,6 +200,12 @@ impl Target {
         let children = own.with_key(format!("{}_{{child}}/", own.key().trim_end_matches('/')));
         let fixed = self.root.key().len();
         [(own, fixed)].into_iter().chain(self.shape.relationalize.then_some((children, fixed.saturating_sub(1))))
+    }
+
+    /// Whether a folder could be that of one of its tables, other than a child.
+    pub fn is_table(&self, folder: &Location) -> bool {
+        let (own, names) = (segments(&self.rest.0), folder.relative_to(&self.root).map(segments));
+        names.is_some_and(|names| names.len() == own.len() && may_coincide(&own, &names))
     }
 
     /// Whether an object lies in one of this target's tables.

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Cursor;
 use std::ops::{Bound, Range};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -10,30 +10,35 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
 use super::{Body, Condition, Entry, Object, Opened, Store, Version};
-use crate::{Location, Result};
+use crate::{Clock, Location, Result};
 
-type Objects = BTreeMap<Location, (Bytes, Version)>;
+type Objects = BTreeMap<Location, (Bytes, Version, Duration)>;
 
-/// Like S3, it derives a version from the content alone. It keeps no times.
+/// Like S3, it derives a version from the content alone. Without a clock, every object is from the epoch.
 #[derive(Default)]
 pub struct MemoryStore {
     objects: Mutex<Objects>,
+    clock: Option<Arc<dyn Clock>>,
 }
 
 impl MemoryStore {
+    pub fn with_clock(clock: Arc<dyn Clock>) -> Self {
+        Self { clock: Some(clock), ..Self::default() }
+    }
+
     fn objects(&self) -> MutexGuard<'_, Objects> {
         self.objects.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn entry(location: &Location, (body, version): &(Bytes, Version)) -> Entry {
-    Entry { location: location.clone(), size: body.len() as u64, version: version.clone(), modified: Duration::ZERO }
+fn entry(location: &Location, (body, version, modified): &(Bytes, Version, Duration)) -> Entry {
+    Entry { location: location.clone(), size: body.len() as u64, version: version.clone(), modified: *modified }
 }
 
 #[async_trait]
 impl Store for MemoryStore {
     async fn get(&self, at: &Location) -> Result<Option<(Bytes, Version)>> {
-        Ok(self.objects().get(at).cloned())
+        Ok(self.objects().get(at).map(|(body, version, _)| (body.clone(), version.clone())))
     }
 
     async fn open(&self, at: &Location, known: Option<&Version>) -> Result<Opened> {
@@ -52,7 +57,7 @@ impl Store for MemoryStore {
 
     async fn range(&self, at: &Location, range: Range<u64>) -> Result<Option<Bytes>> {
         let part = |body: &Bytes| body.slice(body.len().min(range.start as usize)..body.len().min(range.end as usize));
-        Ok(self.objects().get(at).map(|(body, _)| part(body)))
+        Ok(self.objects().get(at).map(|(body, ..)| part(body)))
     }
 
     async fn folders(&self, folder: &Location) -> Result<Vec<Location>> {
@@ -73,12 +78,13 @@ impl Store for MemoryStore {
 
     async fn put(&self, at: &Location, body: Bytes, when: Condition) -> Result<Option<Version>> {
         let mut objects = self.objects();
-        let holds = when.holds(objects.get(at).map(|(_, version)| version));
+        let holds = when.holds(objects.get(at).map(|(_, version, _)| version));
         Ok(holds.then(|| {
             let mut hasher = DefaultHasher::new();
             body.hash(&mut hasher);
             let version = Version(format!("{:016x}", hasher.finish()));
-            objects.insert(at.clone(), (body, version.clone()));
+            let now = self.clock.as_ref().map(|clock| clock.now()).unwrap_or_default();
+            objects.insert(at.clone(), (body, version.clone(), now));
             version
         }))
     }

@@ -6,7 +6,7 @@ use std::fmt::NumBuffer;
 use std::fs::File;
 use std::io::Write;
 
-use arrow_array::StructArray;
+use arrow_array::RecordBatch;
 use lakereflex_core::{Error, Result};
 use lakereflex_schema::Column;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
@@ -21,25 +21,24 @@ pub fn write_records(file: File, columns: &[Column], in_folder: &[InFolder], out
     // A row group came from a bounded stretch of text, however large its single records are.
     let smallest_group = builder.metadata().row_groups().iter().rev().skip(1).map(|group| group.num_rows()).min();
     let batch_size = smallest_group.unwrap_or(i64::MAX).clamp(1, 2048) as usize;
-    let from_folder: Vec<_> = in_folder.iter().map(folder_text).collect();
-    let mut lines = Vec::new();
     for batch in builder.with_batch_size(batch_size).build().map_err(Error::bad_data)? {
-        let batch = StructArray::from(batch.map_err(Error::bad_data)?);
-        let records = Records::new(&batch, columns)?;
-        for row in 0..arrow_array::Array::len(&batch) {
-            let mut patch = Patch::default();
-            records.rescued(row).for_each(|(pointer, text)| patch.insert(pointer, text));
-            in_folder
-                .iter()
-                .zip(&from_folder)
-                .for_each(|(field, text)| patch.insert_member_if_absent(&field.key, text));
-            records.write(row, &patch, &mut lines);
-            lines.push(b'\n');
-        }
-        out.write_all(&lines)?;
-        lines.clear();
+        out.write_all(&record_lines(batch.map_err(Error::bad_data)?, columns, in_folder)?)?;
     }
     Ok(())
+}
+
+/// The records of some of a table's rows, as JSON Lines.
+pub fn record_lines(rows: RecordBatch, columns: &[Column], in_folder: &[InFolder]) -> Result<Vec<u8>> {
+    let (from_folder, mut lines) = (in_folder.iter().map(folder_text).collect::<Vec<_>>(), Vec::new());
+    let (count, records) = (rows.num_rows(), Records::new(&rows.into(), columns)?);
+    for row in 0..count {
+        let mut patch = Patch::default();
+        records.rescued(row).for_each(|(pointer, text)| patch.insert(pointer, text));
+        in_folder.iter().zip(&from_folder).for_each(|(field, text)| patch.insert_member_if_absent(&field.key, text));
+        records.write(row, &patch, &mut lines);
+        lines.push(b'\n');
+    }
+    Ok(lines)
 }
 
 fn folder_text(field: &InFolder) -> String {

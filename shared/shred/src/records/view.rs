@@ -8,7 +8,9 @@ use arrow_array::types::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Int8Type, Int16Type, Int32Type,
     TimestampMicrosecondType,
 };
-use arrow_array::{Array, BooleanArray, Float64Array, Int64Array, ListArray, MapArray, StringArray, StructArray};
+use arrow_array::{
+    Array, ArrayRef, BooleanArray, Float64Array, Int64Array, ListArray, MapArray, StringArray, StructArray, UInt32Array,
+};
 use indexmap::IndexMap;
 use lakereflex_core::{Error, Result};
 use lakereflex_schema::{Column, Kind, Nest, Origin};
@@ -16,18 +18,18 @@ use lakereflex_schema::{Column, Kind, Nest, Origin};
 use super::patch::Patch;
 use super::{write_boolean, write_double, write_integer, write_string};
 
-/// The arrays of every type at one path. Lists and maps that run in parallel have the same offsets, so one stands for all.
+/// The arrays of every type at one path. Lists and maps that run in parallel are given the offsets of the first.
 #[derive(Default)]
 struct View<'a> {
-    booleans: Option<&'a BooleanArray>,
-    integers: Option<&'a Int64Array>,
-    doubles: Option<&'a Float64Array>,
-    strings: Option<&'a StringArray>,
+    booleans: Option<BooleanArray>,
+    integers: Option<Int64Array>,
+    doubles: Option<Float64Array>,
+    strings: Option<StringArray>,
     typed: Vec<(Kind, Vec<Option<i128>>)>,
-    structs: Option<&'a StructArray>,
+    structs: Option<StructArray>,
     fields: IndexMap<&'a str, View<'a>>,
-    map: Option<(&'a MapArray, &'a StringArray, Box<View<'a>>)>,
-    list: Option<(&'a ListArray, Box<View<'a>>)>,
+    map: Option<(MapArray, StringArray, Box<View<'a>>)>,
+    list: Option<(ListArray, Box<View<'a>>)>,
 }
 
 pub struct Records<'a> {
@@ -36,7 +38,7 @@ pub struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
-    pub fn new(batch: &'a StructArray, columns: &'a [Column]) -> Result<Self> {
+    pub fn new(batch: &StructArray, columns: &'a [Column]) -> Result<Self> {
         let (mut record, mut rescued) = (View::default(), View::default());
         for (column, array) in present(batch, columns) {
             let added = match &column.origin {
@@ -46,15 +48,15 @@ impl<'a> Records<'a> {
                 Origin::Source => Some(()),
             };
             added.ok_or_else(|| {
-                Error::bad_data(format!("its column `{}` has another type than the ledger says", column.name))
+                Error::bad_data(format!("its column `{}` has another type or shape than the ledger says", column.name))
             })?;
         }
         Ok(Self { record, rescued })
     }
 
     /// Pointers and their texts.
-    pub fn rescued(&self, row: usize) -> impl Iterator<Item = (&'a str, &'a str)> {
-        let texts = self.rescued.map.as_ref().and_then(|(_, _, values)| values.strings);
+    pub fn rescued(&self, row: usize) -> impl Iterator<Item = (&str, &str)> {
+        let texts = self.rescued.map.as_ref().and_then(|(_, _, values)| values.strings.as_ref());
         self.rescued.entries(row).filter_map(move |(pointer, _, index)| Some((pointer, texts?.value(index))))
     }
 
@@ -66,7 +68,10 @@ impl<'a> Records<'a> {
 }
 
 /// A file lacks the columns that came after it.
-fn present<'a>(arrays: &'a StructArray, columns: &'a [Column]) -> impl Iterator<Item = (&'a Column, &'a dyn Array)> {
+fn present<'a, 'b>(
+    arrays: &'b StructArray,
+    columns: &'a [Column],
+) -> impl Iterator<Item = (&'a Column, &'b dyn Array)> {
     let by_name: IndexMap<_, _> = arrays.column_names().into_iter().zip(arrays.columns()).collect();
     columns.iter().filter_map(move |column| Some((column, by_name.get(column.name.as_str()).copied()?.as_ref())))
 }
@@ -95,35 +100,48 @@ fn span(offsets: &[i32], index: usize) -> Range<usize> {
     offsets[index] as usize..offsets[index + 1] as usize
 }
 
+/// The elements of lists, at the places of those of the `first` lists. Rows from before a column was added have no
+/// list in it, so in a file that was merged from several the offsets differ. `None` if a list is the longer one.
+fn aligned(elements: &ArrayRef, offsets: &[i32], first: &[i32]) -> Option<ArrayRef> {
+    if offsets == first {
+        return Some(elements.clone());
+    }
+    let mut picks = vec![None; *first.first()? as usize];
+    for row in 0..first.len() - 1 {
+        let (own, end) = (span(offsets, row), span(first, row).end);
+        picks.extend(own.map(|index| Some(index as u32)));
+        (picks.len() <= end).then(|| picks.resize(end, None))?;
+    }
+    arrow_select::take::take(elements, &UInt32Array::from(picks), None).ok()
+}
+
 impl<'a> View<'a> {
-    fn add(&mut self, column: &'a Column, level: usize, mut array: &'a dyn Array) -> Option<()> {
+    fn add(&mut self, column: &'a Column, level: usize, mut array: &dyn Array) -> Option<()> {
         if column.is_wrapped(level) {
             array = array.as_struct_opt()?.columns().first()?.as_ref();
         }
         match (column.nesting.get(level), column.kind) {
             (Some(Nest::Array), _) => {
-                let list = array.as_list_opt()?;
-                self.list.get_or_insert_with(|| (list, Box::default())).1.add(
+                let list = array.as_list_opt::<i32>()?;
+                let (first, elements) = self.list.get_or_insert_with(|| (list.clone(), Box::default()));
+                elements.add(
                     column,
                     level + 1,
-                    list.values().as_ref(),
+                    &aligned(list.values(), list.value_offsets(), first.value_offsets())?,
                 )?;
             }
             (Some(Nest::Map), _) => {
                 let map = array.as_map_opt()?;
                 let keys = map.keys().as_string_opt()?;
-                self.map.get_or_insert_with(|| (map, keys, Box::default())).2.add(
-                    column,
-                    level + 1,
-                    map.values().as_ref(),
-                )?;
+                let (first, _, values) = self.map.get_or_insert_with(|| (map.clone(), keys.clone(), Box::default()));
+                values.add(column, level + 1, &aligned(map.values(), map.value_offsets(), first.value_offsets())?)?;
             }
-            (None, Kind::Boolean) => self.booleans = Some(array.as_boolean_opt()?),
-            (None, Kind::Bigint) => self.integers = Some(array.as_primitive_opt()?),
-            (None, Kind::Double) => self.doubles = Some(array.as_primitive_opt()?),
-            (None, Kind::String) => self.strings = Some(array.as_string_opt()?),
+            (None, Kind::Boolean) => self.booleans = Some(array.as_boolean_opt()?.clone()),
+            (None, Kind::Bigint) => self.integers = Some(array.as_primitive_opt()?.clone()),
+            (None, Kind::Double) => self.doubles = Some(array.as_primitive_opt()?.clone()),
+            (None, Kind::String) => self.strings = Some(array.as_string_opt()?.clone()),
             (None, Kind::Struct) => {
-                for (field, array) in present(self.structs.insert(array.as_struct_opt()?), &column.fields) {
+                for (field, array) in present(self.structs.insert(array.as_struct_opt()?.clone()), &column.fields) {
                     if let Origin::Key(key) = &field.origin {
                         self.fields.entry(key).or_default().add(field, 0, array)?;
                     }
@@ -138,7 +156,7 @@ impl<'a> View<'a> {
         self.typed.iter().find_map(|(kind, values)| Some((*kind, values[index]?)))
     }
 
-    fn entries(&self, index: usize) -> impl Iterator<Item = (&'a str, &View<'a>, usize)> {
+    fn entries(&self, index: usize) -> impl Iterator<Item = (&str, &View<'a>, usize)> {
         let entries = self.map.iter().filter(move |(map, ..)| map.is_valid(index));
         entries.flat_map(move |(map, keys, values)| {
             span(map.value_offsets(), index).map(|at| (keys.value(at), &**values, at))
@@ -150,19 +168,19 @@ impl<'a> View<'a> {
         if let Some(text) = patch.and_then(|patch| patch.text) {
             // Line breaks in JSON text are only ever white space.
             out.extend(text.bytes().filter(|byte| !matches!(byte, b'\n' | b'\r')));
-        } else if let Some(strings) = self.strings.filter(|array| array.is_valid(index)) {
+        } else if let Some(strings) = self.strings.as_ref().filter(|array| array.is_valid(index)) {
             write_string(strings.value(index), out);
-        } else if let Some(integers) = self.integers.filter(|array| array.is_valid(index)) {
+        } else if let Some(integers) = self.integers.as_ref().filter(|array| array.is_valid(index)) {
             write_integer(integers.value(index), out);
-        } else if let Some(doubles) = self.doubles.filter(|array| array.is_valid(index)) {
+        } else if let Some(doubles) = self.doubles.as_ref().filter(|array| array.is_valid(index)) {
             write_double(doubles.value(index), out);
-        } else if let Some(booleans) = self.booleans.filter(|array| array.is_valid(index)) {
+        } else if let Some(booleans) = self.booleans.as_ref().filter(|array| array.is_valid(index)) {
             write_boolean(booleans.value(index), out);
         } else if let Some((kind, value)) = self.typed(index) {
             crate::typed::write_json(kind, value, out);
         } else if let Some((list, elements)) = self.list.as_ref().filter(|(list, _)| list.is_valid(index)) {
             elements.write_list(span(list.value_offsets(), index), patch, out);
-        } else if self.structs.is_some_and(|array| array.is_valid(index))
+        } else if self.structs.as_ref().is_some_and(|array| array.is_valid(index))
             || self.map.as_ref().is_some_and(|(map, ..)| map.is_valid(index))
         {
             self.write_object(index, patch, out);
@@ -214,12 +232,12 @@ impl<'a> View<'a> {
     }
 
     fn has_value(&self, index: usize) -> bool {
-        self.strings.is_some_and(|array| array.is_valid(index))
-            || self.integers.is_some_and(|array| array.is_valid(index))
-            || self.doubles.is_some_and(|array| array.is_valid(index))
-            || self.booleans.is_some_and(|array| array.is_valid(index))
+        self.strings.as_ref().is_some_and(|array| array.is_valid(index))
+            || self.integers.as_ref().is_some_and(|array| array.is_valid(index))
+            || self.doubles.as_ref().is_some_and(|array| array.is_valid(index))
+            || self.booleans.as_ref().is_some_and(|array| array.is_valid(index))
             || self.typed(index).is_some()
-            || self.structs.is_some_and(|array| array.is_valid(index))
+            || self.structs.as_ref().is_some_and(|array| array.is_valid(index))
             || self.list.as_ref().is_some_and(|(list, _)| list.is_valid(index))
             || self.map.as_ref().is_some_and(|(map, ..)| map.is_valid(index))
     }

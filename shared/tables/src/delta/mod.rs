@@ -10,6 +10,7 @@ mod paths;
 mod schema;
 mod values;
 mod vector;
+mod write;
 
 use std::sync::Arc;
 
@@ -24,9 +25,11 @@ use lakereflex_core::{Error, Kind, Location, Result, blocking};
 use live::Live;
 pub use log::{LOG_FOLDER, exists, has_commits_after, table_of_commit};
 pub use vector::DeletionVector;
+pub use write::{Compacted, Definition, Eagerness, Load, Log, NewFile, Tag};
 
 use crate::reader::Reader;
-use crate::{At, Head, Partitions};
+use crate::schema::Field;
+use crate::{At, Head, Partitions, Values};
 
 /// One version of a table.
 pub struct Table {
@@ -72,6 +75,15 @@ impl Table {
     }
 
     pub async fn files(&self) -> Result<Partitions> {
+        self.grouped(values::parse).await
+    }
+
+    /// A partition whose values are spelled in two ways counts as two.
+    async fn files_as_logged(&self) -> Result<Partitions> {
+        self.grouped(|_, raw| Ok(raw)).await
+    }
+
+    async fn grouped(&self, parse: fn(&[Field], Values) -> Result<Values>) -> Result<Partitions> {
         let (engine, snapshot, head) = (self.engine.clone(), self.snapshot.clone(), self.head.clone());
         blocking(move || {
             let (mut live, keys) = (Live::default(), &head.schema.partition_keys);
@@ -82,7 +94,7 @@ impl Table {
                 .map_err(|error| head.named(error))?;
             let commits: Vec<_> = commits.into_iter().map(|commit| (commit.version, commit.location)).collect();
             actions::of_commits(&engine, &commits, keys, |action| _ = live.apply(action))?;
-            live.into_partitions(|raw| values::parse(keys, raw)).map_err(|error| head.named(error))
+            live.into_partitions(|raw| parse(keys, raw)).map_err(|error| head.named(error))
         })
         .await
     }

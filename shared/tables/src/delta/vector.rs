@@ -4,6 +4,7 @@ use delta_kernel::actions::deletion_vector::DeletionVectorDescriptor;
 use lakereflex_core::{Error, Location, Result};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::engine::{Engine, ROOT};
 use crate::reader::Reader;
@@ -21,6 +22,16 @@ pub struct DeletionVector {
 impl DeletionVector {
     pub fn id(&self) -> (&str, &str, Option<i32>) {
         (&self.storage, &self.path_or_inline, self.offset)
+    }
+
+    pub(super) fn as_logged(&self) -> Value {
+        let Self { storage, path_or_inline, offset, size, rows } = self;
+        let mut logged =
+            json!({"storageType": storage, "pathOrInlineDv": path_or_inline, "sizeInBytes": size, "cardinality": rows});
+        if let Some(offset) = offset {
+            logged["offset"] = json!(offset);
+        }
+        logged
     }
 
     pub(crate) fn positions(&self, reader: &Reader, root: &Location) -> Result<RoaringTreemap> {

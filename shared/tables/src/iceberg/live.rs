@@ -58,7 +58,7 @@ impl Live {
         let place = self.places.get(&place).cloned().unwrap_or_else(|| Arc::new(place));
         self.places.insert(place.clone());
         let iceberg = Some(Listing { sequence, place, deletes: Vec::new(), deletes_digest: None }.into());
-        let file = DataFile { path: path.into(), size, deletes: None, iceberg, served: Served::Undecided };
+        let file = DataFile { path: path.into(), uri: None, size, deletes: None, iceberg, served: Served::Undecided };
         self.partitions.entry(values).or_default().push(file);
         Ok(())
     }

@@ -1,16 +1,11 @@
 //! Clean copies of the data files that engines would misread or refuse.
 use std::cell::Cell;
-use std::fs::File;
-use std::io::{Read, Seek};
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
 use futures::{StreamExt, TryStreamExt, stream};
-use lakereflex_core::store::Body;
+use lakereflex_core::config::Compression;
 use lakereflex_core::{Error, Result, blocking, digest};
-use parquet::arrow::ArrowWriter;
-use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
 use roaring::RoaringTreemap;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -20,6 +15,7 @@ use super::run::Run;
 use crate::conform::{Finder, held_part, reads_as_is};
 use crate::files::{CleanCopy, Served};
 use crate::parquet_file::{ParquetFile, unreadable};
+use crate::parquet_out::{ParquetOut, Written, body};
 use crate::paths::{check_allowed, is_inside};
 use crate::rows::{Rows, live_rows};
 use crate::schema::{Field, arrow_fields};
@@ -28,8 +24,6 @@ use crate::{DataFile, Head, Values};
 const FOOTERS_AT_ONCE: usize = 32;
 /// Each holds one row group of its file, and one of the copy.
 const COPIES_AT_ONCE: usize = 4;
-const ROW_GROUP_BYTES: usize = 64 << 20;
-const UPLOAD_PIECE: u64 = 4 << 20;
 
 #[derive(Default)]
 pub struct Progress {
@@ -156,34 +150,14 @@ impl Copier<'_> {
             write(parquet, &columns, deleted)
         })
         .await?;
-        let size = copy.metadata()?.len();
-        store.upload(&to, pieces(copy)).await?;
+        store.upload(&to, body(copy.file)).await?;
         self.made.update(|count| count + 1);
-        Ok(Served::Copy(CleanCopy { name, size }.into()))
+        Ok(Served::Copy(CleanCopy { name, size: copy.size }.into()))
     }
 }
 
-fn write(source: ParquetFile, columns: &[Field], deleted: RoaringTreemap) -> Result<File> {
-    let failed = |cause| Error::other(format!("cannot write a copy in the temporary folder: {cause}"));
-    let settings = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-    let schema = Arc::new(Schema::new(arrow_fields(columns)));
-    let mut writer = ArrowWriter::try_new(tempfile::tempfile()?, schema, Some(settings)).map_err(failed)?;
-    live_rows(source, columns, deleted, |batch| {
-        writer.write(&batch).map_err(failed)?;
-        if writer.memory_size() > ROW_GROUP_BYTES { writer.flush().map_err(failed) } else { Ok(()) }
-    })?;
-    let mut copy = writer.into_inner().map_err(failed)?;
-    copy.rewind()?;
-    Ok(copy)
-}
-
-fn pieces(file: File) -> Body {
-    let next = |file: File| {
-        blocking(move || {
-            let mut piece = Vec::new();
-            let length = (&file).take(UPLOAD_PIECE).read_to_end(&mut piece)?;
-            Ok((length > 0).then(|| (vec![piece.into()], file)))
-        })
-    };
-    stream::try_unfold(file, next).boxed()
+fn write(source: ParquetFile, columns: &[Field], deleted: RoaringTreemap) -> Result<Written> {
+    let mut out = ParquetOut::new(Arc::new(Schema::new(arrow_fields(columns))), Compression::Snappy)?;
+    live_rows(source, columns, deleted, |batch| out.write(&batch))?;
+    out.finish()
 }

@@ -81,8 +81,13 @@ pub fn readers(entries: &[Entry]) -> Vec<(Engine, TableName)> {
 }
 
 /// The Delta or Iceberg table that a catalog's table was made for.
+pub fn published_from(table: &Table) -> Option<Location> {
+    Location::parse(table.parameters.get(SOURCE)?).ok()
+}
+
+/// The same, for one that reads our manifests.
 pub fn source(table: &Table) -> Option<Location> {
-    Location::parse(table.parameters.get(SOURCE).filter(|_| table.parameters.contains_key(VERSION))?).ok()
+    published_from(table).filter(|_| table.parameters.contains_key(VERSION))
 }
 
 /// Says in one of our tables why it no longer follows the log, unless it has moved on from the versions `shown`.

@@ -18,6 +18,7 @@ mod tidy;
 
 use std::collections::BTreeMap;
 
+pub use entries::published_from;
 use futures::{StreamExt, stream};
 use lakereflex_core::config::{Publish, SyncJob};
 use lakereflex_core::iceberg::{Numbered, VERSION_HINT, numbered, table_of};
@@ -119,6 +120,10 @@ impl Publisher {
         }
         self.publish(tables, true, &mut report).await;
         report
+    }
+
+    pub async fn publish_one(&self, job: &SyncJob, tidies: bool) -> Result<Synced> {
+        Run::new(self, job).publish(None, tidies).await
     }
 
     /// Whether a table that failed was only met in a folder of tables, and is a metastore's to serve.
