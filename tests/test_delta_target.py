@@ -5,6 +5,8 @@ import json
 import math
 import os
 import random
+import shutil
+import string
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -118,12 +120,53 @@ def test_deltalake_appends_deletes_and_optimizes_and_we_go_on(cli):
     assert_holds(cli, [3, 4, 5, 6, 10, 11])
 
 
-def test_rows_are_not_written_past_a_constraint(cli):
+def test_deltalake_deletes_from_partitions_of_any_value(cli):
+    values = [f"a{character}b" for character in string.punctuation + " é東"]
+    configure(cli, target=f"{DELTA}partition_by = ['p']\ncompact = false")
+    for name, start in (("a", 0), ("b", 1_000)):
+        add(cli, name, *({"id": start + n, "p": value} for n, value in enumerate(values * 2)))
+    DeltaTable(cli.folder / "t").delete(f"id < {len(values)}")
+    DeltaTable(cli.folder / "t").optimize.compact()
+    cli("run")
+    assert_holds(cli, [*range(len(values), 2 * len(values)), *range(1_000, 1_000 + 2 * len(values))])
+
+
+def test_a_commit_whose_receipt_was_not_finished_stands_though_its_files_are_gone(cli):
+    configure(cli, target=f"{DELTA}retention_hours = 0")
+    for name, n in (("a", 1), ("b", 100)):
+        add(cli, name, {"id": n})
+    (receipt,) = (file for file in cli.folder.glob("t/_lakereflex/receipts/*") if 'raw/a"' in file.read_text())
+    first = json.loads(receipt.read_text())["output"]
+    add(cli, "a", {"id": 2})
+    unfinished = {"claim": {"writer": "w", "deadline": 1}, "superseded": [{"output": first, "deadline": 0}]}
+    receipt.write_text(json.dumps(json.loads(receipt.read_text()) | unfinished))
+    (cli.folder / "raw/a").unlink()
+    cli("run")
+    add(cli, "a", {"id": 3})
+    assert_holds(cli, [3, 100])
+
+
+def test_a_log_that_is_lost_is_not_started_again(cli):
     configure(cli, target=DELTA)
     add(cli, "a", {"id": 1})
+    shutil.rmtree(cli.folder / "t/_delta_log")
+    cli.write("raw/b", lines([{"id": 2}]))
+    assert "has lost its _delta_log" in cli("run", status=1).stderr and not (cli.folder / "t/_delta_log").exists()
+
+
+def test_merging_comes_to_an_end_where_rows_compress_well(cli):
+    configure(cli, target=f"{DELTA}file_mb = 1")
+    for n in range(4):
+        add(cli, f"{n}", *({name: f"{'text ' * 20}{n} {row}" for name in "abcd"} for row in range(9_000)))
+    assert cli.report("run")["compacted"] == []
+
+
+def test_rows_are_not_written_past_a_constraint(cli):
+    configure(cli, target=f"{DELTA}relationalize = true")
+    add(cli, "a", {"id": 1, "tags": [1]})
     DeltaTable(cli.folder / "t").alter.add_constraint({"positive": "id > 0"})
-    cli.write("raw/b", lines([{"id": -1}]))
-    assert "a constraint" in cli("run", status=1).stderr and ids(cat(cli, "t")) == [1]
+    cli.write("raw/b", lines([{"id": -1, "tags": [2]}]))
+    assert "a constraint" in cli("run", status=1).stderr and len(cat(cli, "t")) == len(cat(cli, "t_tags")) == 1
 
 
 def test_files_that_no_version_needs_go_after_the_retention(cli):
@@ -131,7 +174,8 @@ def test_files_that_no_version_needs_go_after_the_retention(cli):
     for n in (1, 2):
         add(cli, f"{n}", {"id": n})
     cli.write("t/waiting.parquet", b"")
-    os.utime(cli.write("t/abandoned.parquet", b""), (0, time.time() - 8 * 86_400))
+    for path in ("t/abandoned.parquet", "t/backup/theirs.parquet"):
+        os.utime(cli.write(path, b""), (0, time.time() - 8 * 86_400))
     assert cli.report("run")["compacted"][0]["files_deleted"] == 1 and len(list(cli.folder.glob("t/*.parquet"))) == 4
     configure(cli, target=f"{DELTA}retention_hours = 0")
     add(cli, "3", {"id": 3})
@@ -180,13 +224,13 @@ def test_merged_files_have_the_size_and_order_asked_for(cli):
 def test_another_writers_table_is_compacted_only_on_their_word_and_loses_no_file(cli):
     root, time = cli.folder / "t", datetime.datetime(2027, 1, 4, 9, 30, 0, 5, datetime.UTC)
     for n in range(3):
-        batch = {"id": [2 * n, 2 * n + 1], "p": ["a b%20/", None], "at": [time] * 2, "s": [{"x": [n]}, None]}
+        batch = {"id": [n] * 3, "p": ["a b%20/", None, ""], "at": [time] * 3, "s": [{"x": [n]}, None, None]}
         write_deltalake(root, pa.table(batch), mode="append", partition_by=["p", "at"])
     before, files = read_by_deltalake(root), set(root.rglob("*.parquet"))
     assert THEIRS in cli("compact", "t", status=2).stderr
-    assert cli.report("compact", "t", "--dry-run")["files_merged"] == 6 and set(root.rglob("*.parquet")) == files
+    assert cli.report("compact", "t", "--dry-run")["files_merged"] == 9 and set(root.rglob("*.parquet")) == files
     report = cli.report("compact", "t", THEIRS)
-    assert (report["version"], report["files_written"], len(DeltaTable(root).file_uris())) == (3, 2, 2)
+    assert (report["version"], report["files_written"], len(DeltaTable(root).file_uris())) == (3, 3, 3)
     assert comparable(read_by_deltalake(root)) == comparable(before) and files < set(root.rglob("*.parquet"))
     assert {action["dataChange"] for kind in ("add", "remove") for action in actions(cli, kind, 3)} == {False}
 
@@ -233,10 +277,10 @@ def test_a_sync_entry_has_the_say_on_publishing(cli):
 def test_trino_reads_the_table_both_ways(bucket, trino):
     bucket.configure(f"{DELTA}partition_by = ['p']")
     for n in range(12):
-        bucket.put(f"raw/{n}", lines([{"id": n, "p": ["a b", None][n % 2], "s": {f"f{n // 6}": n}}]))
+        bucket.put(f"raw/{n}", lines([{"id": n, "p": ["a b+@", None][n % 2], "s": {f"f{n // 6}": n}}]))
         bucket.cli("run")
     assert bucket.keys("lake/t/_delta_log/_last_checkpoint")
-    expected = [[n, ["a b", None][n % 2], n if n >= 6 else None] for n in range(3, 12)]
+    expected = [[n, ["a b+@", None][n % 2], n if n >= 6 else None] for n in range(3, 12)]
     for table in (f"delta.{bucket.name}.t", f"hive.{bucket.name}.t_athena"):
         assert trino.sql(f"SELECT id, p, s.f1 FROM {table} WHERE id >= 3 ORDER BY id") == expected
 
@@ -302,3 +346,24 @@ def test_eight_converters_a_compactor_and_deltalake_work_on_one_table_at_once(bu
     expected = [*range(-2, 64), *range(1_000, 1_008)]
     by_deltalake = DeltaTable(root, storage_options=storage).to_pyarrow_table().to_pylist()
     assert ids(by_deltalake) == ids(both(InGlue, bucket).rows()) == ids(cat(bucket.cli, root)) == expected
+
+
+def test_a_damaged_file_fails_the_compaction_and_changes_nothing(cli):
+    configure(cli, target=f"{DELTA}compact = false")
+    for n in range(3):
+        add(cli, f"{n}", {"id": n})
+    damaged = sorted(cli.folder.glob("t/*.parquet"))[1]
+    damaged.write_bytes(damaged.read_bytes()[:-3])
+    assert damaged.name in cli("compact", "t", status=1).stderr and DeltaTable(cli.folder / "t").version() == 2
+
+
+def test_a_warm_function_pays_the_same_for_each_object(aws, bucket):
+    bucket.configure(f"{DELTA}partition_by = ['p']")
+    with Lambda(BINARIES / "lakereflex-convert", bucket.env) as function:
+        costs = []
+        for n in range(5):
+            bucket.put(f"raw/{n}", lines([{"id": n, "p": "a"}]))
+            aws.calls()
+            assert "errorType" not in function.invoke(s3_event(bucket.name, f"raw/{n}"))
+            costs.append(sum(aws.calls().values()))
+    assert costs[2:] == [28] * 3

@@ -10,7 +10,7 @@ use lakereflex_tables::delta::{self, Load, Log, NewFile};
 use lakereflex_tables::{Head, Options, Publisher};
 
 use crate::Ledger;
-use crate::receipt::{Output, Superseded, locate, split_prefix};
+use crate::receipt::{Logged, Output, Superseded, locate, split_prefix};
 use crate::sources::SOURCES_AT_ONCE;
 use crate::table::made_anew;
 
@@ -64,13 +64,24 @@ impl Logs<'_> {
             }
         }
         let settings = self.target.map_or_else(Compaction::default, |target| target.compaction.clone());
-        for (prefix, loads) in by_table.into_iter().rev() {
+        // All are checked first, so that no child goes ahead of a root that is refused.
+        let (retention, mut checked) = (self.target.and_then(|target| target.retention), Vec::new());
+        for (prefix, loads) in by_table {
             let ledger =
-                Ledger::read(&*self.services.store, &locate(self.table, prefix)).await?.ok_or_else(made_anew)?;
-            let definition = ledger.value.in_log(self.target.and_then(|target| target.retention));
-            self.read(prefix).await?.commit(&definition, loads, &settings).await?;
+                Ledger::read(&*self.services.store, &locate(self.table, prefix)).await?.ok_or_else(made_anew)?.value;
+            let log = self.read(prefix).await?;
+            log.check(&ledger.in_log(retention), &loads)?;
+            checked.push((log, ledger, loads));
+        }
+        for (mut log, ledger, loads) in checked.into_iter().rev() {
+            log.commit(&ledger.in_log(retention), loads, &settings).await?;
         }
         Ok(())
+    }
+
+    /// Whether the root has a generation, and so every child too.
+    pub async fn has(&self, source: &str, logged: &Logged) -> Result<bool> {
+        self.read("").await?.has(&logged.tag(source), logged.first_versions.get("").copied().unwrap_or(0)).await
     }
 
     async fn loads<'s>(&self, source: &Uploaded<'s>) -> Result<BTreeMap<&'s str, Load>> {

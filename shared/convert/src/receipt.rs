@@ -98,14 +98,6 @@ impl Output {
         let generation = self.logged.as_ref().map(|logged| logged.generation);
         self.files.iter().filter(move |file| Tag::of_file(file).is_some_and(|Tag(_, own)| Some(own) == generation))
     }
-
-    /// Those that must be in place for it to be whole.
-    pub fn needed_files(&self) -> Vec<String> {
-        match self.logged {
-            Some(_) => self.new_data_files().chain(self.rejects_file()).cloned().collect(),
-            None => self.files.clone(),
-        }
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use lakereflex_core::state::{self, Stored};
 use lakereflex_core::store::Version;
 use lakereflex_core::{Error, Kind, Location, Result, Services};
+use lakereflex_tables::delta;
 
 use crate::Failure;
 use crate::logged::{Heads, Logs, Uploaded};
@@ -62,14 +63,38 @@ impl Receipts<'_> {
             .await
     }
 
-    /// Whether a generation has all its files. In a Delta table it is then committed, unless it was already.
+    /// Whether a generation is whole. In a Delta table it is then committed, unless it was already.
     async fn finish(&self, source: &str, output: &Output, superseded: &[Superseded]) -> Result<bool> {
-        let is_whole = self.are_in_place(&output.needed_files()).await?;
-        if is_whole && output.logged.is_some() {
-            let logs = Logs { services: self.services, table: self.table, heads: &Heads::default(), target: None };
+        let Some(logged) = &output.logged else { return self.are_in_place(&output.files).await };
+        let logs = Logs { services: self.services, table: self.table, heads: &Heads::default(), target: None };
+        // Once it is committed, its files may be merged and deleted.
+        if logs.has(source, logged).await? {
+            return Ok(true);
+        }
+        let is_whole = self
+            .are_in_place(&output.new_data_files().chain(output.rejects_file()).cloned().collect::<Vec<_>>())
+            .await?;
+        if is_whole {
             logs.commit(&[Uploaded { source, output, superseded, files: &HashMap::new() }]).await?;
         }
         Ok(is_whole)
+    }
+
+    /// For a Delta table that has no log: refuses to start one that would lack the sources that count as done.
+    pub async fn check_none_done(&self) -> Result<()> {
+        let (store, folder) = (&*self.services.store, Receipt::folder(self.table));
+        let receipts = store
+            .list(&folder)
+            .take(REQUESTS_AT_ONCE)
+            .and_then(async |file| state::read::<Receipt>(store, &file.location).await);
+        let is_any_done =
+            receipts.try_any(async |receipt| receipt.is_some_and(|receipt| receipt.value.claim.is_none())).await?;
+        // A rival may have made the first commit meanwhile.
+        match is_any_done && !delta::exists(store, self.table).await? {
+            true => Err(Error::other(format!("{} has lost its _delta_log", self.table))
+                .with_hint("put the log back, or delete the table's folder to convert everything again")),
+            false => Ok(()),
+        }
     }
 
     /// With all of a receipt's files in place, deletes those that they replace and marks it done.

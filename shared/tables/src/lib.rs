@@ -15,6 +15,7 @@ mod reader;
 mod rewrite;
 mod rows;
 mod schema;
+mod small_files;
 mod sync;
 mod table;
 

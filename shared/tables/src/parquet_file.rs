@@ -130,7 +130,7 @@ impl ParquetFile {
 }
 
 /// Types come from Parquet's own schema, as they do in the engines.
-fn typed(footer: ParquetMetaData) -> parquet::errors::Result<ArrowReaderMetadata> {
+pub fn typed(footer: ParquetMetaData) -> parquet::errors::Result<ArrowReaderMetadata> {
     let (footer, options) = (Arc::new(footer), ArrowReaderOptions::new().with_skip_arrow_metadata(true));
     let plain = ArrowReaderMetadata::try_new(footer.clone(), options.clone())?;
     let leaves = plain.parquet_schema().columns();

@@ -3,17 +3,20 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch};
 use arrow::compute::filter_record_batch;
+use futures::{StreamExt, TryStreamExt, stream};
 use lakereflex_core::store::Store;
-use lakereflex_core::{Location, Result};
+use lakereflex_core::{Error, Location, Result};
 use parquet::arrow::ProjectionMask;
 use roaring::RoaringTreemap;
 
 use crate::conform::{Finder, conform_struct, message};
 use crate::iceberg::DeleteReader;
 use crate::parquet_file::{ParquetFile, unreadable};
-use crate::reader::Reader;
+use crate::reader::{Reader, missing};
 use crate::schema::Field;
-use crate::{DataFile, Head};
+use crate::{DataFile, Head, small_files};
+
+const GETS_AT_ONCE: usize = 16;
 
 /// Reads the files of one version. Its calls block.
 #[derive(Clone)]
@@ -39,6 +42,25 @@ impl Rows {
         let parquet = self.open(file)?;
         let deleted = self.deleted(file, &parquet)?;
         live_rows(parquet, &file.columns(columns), deleted, take)
+    }
+
+    /// The same for files that are small, have no deleted rows, and lack no column that their partition has.
+    pub fn read_small(
+        &self,
+        files: &[DataFile],
+        columns: &[Field],
+        take: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        let get = async |file: &DataFile| {
+            let at = file.location(&self.root)?;
+            let (body, _) = self.reader.store.get(&at).await?.ok_or_else(|| missing(&at))?;
+            Ok::<_, Error>((at, body))
+        };
+        small_files::read(
+            self.reader.wait(stream::iter(files).map(get).buffered(GETS_AT_ONCE).try_collect())?,
+            columns,
+            take,
+        )
     }
 
     /// The positions of a file's deleted rows.

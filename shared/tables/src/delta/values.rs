@@ -12,8 +12,9 @@ use crate::conform::exact_cast;
 use crate::literal::parse_micros;
 use crate::schema::{Field, Type};
 
+/// An empty value is null.
 pub fn parse(keys: &[Field], raw: Values) -> Result<Values> {
-    let value = |(key, text): (&Field, Option<String>)| match (&key.kind, text) {
+    let value = |(key, text): (&Field, Option<String>)| match (&key.kind, text.filter(|text| !text.is_empty())) {
         (Type::String | Type::Binary, text) | (_, text @ None) => Ok(text),
         (_, Some(text)) if text == NULL_PARTITION => Ok(None),
         (kind, Some(text)) => canonical(kind, &text).map(Some).ok_or_else(|| {
