@@ -51,13 +51,15 @@ impl Rows {
         columns: &[Field],
         take: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
+        // On disk each takes a thread, and there is no latency to hide.
+        let at_once = if self.root.bucket().is_some() { GETS_AT_ONCE } else { 1 };
         let get = async |file: &DataFile| {
             let at = file.location(&self.root)?;
             let (body, _) = self.reader.store.get(&at).await?.ok_or_else(|| missing(&at))?;
             Ok::<_, Error>((at, body))
         };
         small_files::read(
-            self.reader.wait(stream::iter(files).map(get).buffered(GETS_AT_ONCE).try_collect())?,
+            self.reader.wait(stream::iter(files).map(get).buffered(at_once).try_collect())?,
             columns,
             take,
         )
