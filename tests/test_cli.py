@@ -88,7 +88,7 @@ def test_processes_racing_on_one_table_agree(cli):
         ("convert raw --to first/v2", 2, "lies inside the table at"),
         ("convert raw --to t --partition-by N", 0, "check their spelling"),
         ("convert raw", 2, "--to"),
-        ("cat raw", 1, "no converted table"),
+        ("cat raw", 1, "no converted, Delta or Iceberg table"),
         ("describe missing", 1, "no table lake.missing"),
         ("run", 2, "needs a config"),
         ("run --config raw/a", 2, "TOML"),

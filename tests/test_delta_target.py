@@ -344,7 +344,7 @@ def test_eight_converters_a_compactor_and_deltalake_work_on_one_table_at_once(bu
         assert all(watcher.result() > 2 for watcher in watchers)
     assert bucket.cli.report("run")["objects"] == 0
     expected = [*range(-2, 64), *range(1_000, 1_008)]
-    by_deltalake = DeltaTable(root, storage_options=storage).to_pyarrow_table().to_pylist()
+    by_deltalake = DeltaTable(root, storage_options=storage).to_pyarrow_table(engine="datafusion").to_pylist()
     assert ids(by_deltalake) == ids(both(InGlue, bucket).rows()) == ids(cat(bucket.cli, root)) == expected
 
 

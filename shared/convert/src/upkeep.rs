@@ -72,7 +72,7 @@ impl Converter {
         let family = family.map_err(|error| report.upkeep_failures.push(Failure { source: root.clone(), error }));
         for (prefix, name) in family.unwrap_or_default() {
             let (table, compaction) = (locate(root, &prefix), &target.compaction);
-            // Its columns are the root's.
+            // `sort_by` names the root's columns.
             let compaction = Compaction {
                 sort_by: if prefix.is_empty() { compaction.sort_by.clone() } else { Vec::new() },
                 ..*compaction
