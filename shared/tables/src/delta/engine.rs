@@ -13,8 +13,7 @@ use delta_kernel::history_manager::error::LogHistoryError;
 use delta_kernel::schema::{SchemaRef, StructType};
 use delta_kernel::{
     EngineData, EvaluationHandler, FileDataReadResultIterator, FileMeta, FileSlice, FilteredEngineData, JsonHandler,
-    KernelError, KernelResult, KernelResultIterator, KernelResultIteratorStatic, ParquetFooter, ParquetHandler,
-    PredicateRef, StorageHandler,
+    KernelError, KernelResult, KernelResultIterator, ParquetFooter, ParquetHandler, PredicateRef, StorageHandler,
 };
 use futures::future;
 use lakereflex_core::store::Entry;
@@ -35,6 +34,7 @@ pub static ROOT: LazyLock<Url> = LazyLock::new(|| Url::parse("table://root/").ex
 const SMALL_COMMIT: u64 = 1 << 20;
 const COMMITS_AT_ONCE: usize = 16;
 
+type Items<T> = Box<dyn KernelResultIterator<T>>;
 type Listing = (String, Arc<[Entry]>);
 
 #[derive(Clone)]
@@ -51,7 +51,12 @@ fn passed(error: Error) -> KernelError {
 }
 
 /// Our own errors come back as they were. Whatever the kernel itself finds is a fault of the table.
-pub fn kernel_error(root: &Location, error: KernelError) -> Error {
+pub fn kernel_error(root: &Location, error: impl Into<delta_kernel::Error>) -> Error {
+    let of_table = |text: String| Error::bad_data(text.replace(ROOT.as_str(), &root.to_string()));
+    let error = match error.into() {
+        delta_kernel::Error::Kernel(error) => error,
+        other => return of_table(other.to_string()),
+    };
     let text = match error {
         KernelError::Backtraced { source, .. } => return kernel_error(root, *source),
         KernelError::GenericError { source } => match source.downcast::<Error>() {
@@ -67,7 +72,7 @@ pub fn kernel_error(root: &Location, error: KernelError) -> Error {
         KernelError::Generic(text) | KernelError::Unsupported(text) => text,
         other => other.to_string(),
     };
-    Error::bad_data(text.replace(ROOT.as_str(), &root.to_string()))
+    of_table(text)
 }
 
 fn read_only<T>() -> KernelResult<T> {
@@ -92,7 +97,7 @@ impl Engine {
         &self.root
     }
 
-    pub fn error(&self, error: KernelError) -> Error {
+    pub fn error(&self, error: impl Into<delta_kernel::Error>) -> Error {
         kernel_error(&self.root, error)
     }
 
@@ -202,12 +207,14 @@ pub fn file_meta(log_file: &Entry) -> KernelResult<FileMeta> {
 }
 
 impl StorageHandler for Engine {
-    fn list_from(&self, path: &Url) -> KernelResult<KernelResultIteratorStatic<FileMeta>> {
-        let after = path.path().rsplit('/').next().unwrap_or_default();
-        Ok(Box::new(self.listing(after).map_err(passed)?.into_iter().map(|file| file_meta(&file))))
+    fn list_from(&self, path: &Url, end: Option<&Url>) -> KernelResult<Items<FileMeta>> {
+        let end = end.map(|end| self.locate(end)).transpose().map_err(passed)?;
+        let files = self.listing(path.path().rsplit('/').next().unwrap_or_default()).map_err(passed)?.into_iter();
+        let files = files.take_while(move |file| end.as_ref().is_none_or(|end| file.location < *end));
+        Ok(Box::new(files.map(|file| file_meta(&file))))
     }
 
-    fn read_files(&self, files: Vec<FileSlice>) -> KernelResult<KernelResultIteratorStatic<Bytes>> {
+    fn read_files(&self, files: Vec<FileSlice>) -> KernelResult<Items<Bytes>> {
         let engine = self.clone();
         Ok(Box::new(files.into_iter().map(move |(url, range)| {
             let (store, at) = (&engine.reader.store, engine.locate(&url).map_err(passed)?);
@@ -254,7 +261,12 @@ impl JsonHandler for Engine {
         engine_data(self.json_files(files, schema).flatten())
     }
 
-    fn write_json_file(&self, _: &Url, _: KernelResultIterator<'_, FilteredEngineData>, _: bool) -> KernelResult<u64> {
+    fn write_json_file(
+        &self,
+        _: &Url,
+        _: Box<dyn KernelResultIterator<FilteredEngineData> + '_>,
+        _: bool,
+    ) -> KernelResult<u64> {
         read_only()
     }
 }
@@ -275,7 +287,7 @@ impl ParquetHandler for Engine {
         Ok(ParquetFooter { schema: Arc::new(StructType::try_from_arrow(parquet.metadata.schema().as_ref())?) })
     }
 
-    fn write_parquet_file(&self, _: Url, _: KernelResultIteratorStatic<Box<dyn EngineData>>) -> KernelResult<u64> {
+    fn write_parquet_file(&self, _: Url, _: Items<Box<dyn EngineData>>) -> KernelResult<u64> {
         read_only()
     }
 }

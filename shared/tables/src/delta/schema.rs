@@ -44,6 +44,7 @@ impl Reading {
             DataType::Array(list) => Type::List(self.kind(&list.element_type).into()),
             DataType::Map(map) => Type::Map(self.kind(&map.key_type).into(), self.kind(&map.value_type).into()),
             DataType::Variant(_) => Type::Other("variant".to_owned()),
+            DataType::File(_) => Type::Other("file".to_owned()),
             DataType::Primitive(primitive) => match primitive {
                 PrimitiveType::Boolean => Type::Boolean,
                 PrimitiveType::Byte => Type::Byte,

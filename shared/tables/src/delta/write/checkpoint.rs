@@ -1,5 +1,6 @@
 //! Checkpoints. delta_kernel chooses their actions, and they are written here.
 use arrow::compute::filter_record_batch;
+use delta_kernel::KernelError;
 use delta_kernel::engine::arrow_data::ArrowEngineData;
 use lakereflex_core::config::Compression;
 use lakereflex_core::store::Condition;
@@ -24,8 +25,9 @@ struct Hint {
 }
 
 fn write(table: &Table) -> Result<Written> {
-    let failed = |error| table.engine.error(error);
-    let writer = table.snapshot.clone().create_checkpoint_writer(&table.engine).map_err(failed)?;
+    let failed = |error: KernelError| table.engine.error(error);
+    let writer = table.snapshot.clone().create_checkpoint_writer(&table.engine);
+    let writer = writer.map_err(|error| table.engine.error(error))?;
     let mut out = None;
     for actions in writer.checkpoint_data(&table.engine).map_err(failed)? {
         let (actions, mut selected) = actions.map_err(failed)?.into_parts();
