@@ -70,6 +70,23 @@ Parameters:
     Default: ""
     AllowedPattern: ^[a-z0-9_*-]*$
     Description: Another Glue database that holds [[partitions]] tables. It may end in *.
+  SweepSchedule:
+    Type: String
+    Default: rate(15 minutes)
+    Description: When to catch up on missed events, compact and tidy.
+  SweepRequests:
+    Type: Number
+    Default: 20000
+    MinValue: 1000
+    Description: After so many S3 requests a sweep begins no more work, and leaves the rest to the next.
+  SweepSince:
+    Type: String
+    Default: ""
+    Description: Sweeps leave older sources to backfill, as in 2027-01-04T00:00:00Z. Empty is an hour before a sweep first sees the source.
+  AlarmTopic:
+    Type: String
+    Default: ""
+    Description: The ARN of an SNS topic that the alarms notify.
   ConfigBucket:
     Type: String
     Description: The bucket that holds the config.
@@ -118,12 +135,14 @@ Conditions:
   MakesBucket: !And [!Condition Converts, !Equals [!Ref CreateSourceBucket, "true"]]
   UsesQueue: !And [!Condition Converts, !Equals [!Ref CreateSourceBucket, "false"]]
   Syncs: !Not [!Equals [!Ref SyncBucket, ""]]
+  Writes: !Or [!Condition Converts, !Condition Syncs]
   ReadsElsewhere: !Not [!Equals [!Join ["", !Ref SyncReadFrom], ""]]
   HasSyncDatabase: !Not [!Equals [!Ref SyncDatabase, ""]]
   Crawls: !Not [!Equals [!Ref CrawlBucket, ""]]
   ServesOthers: !Not [!Equals [!Ref PartitionsBucket, ""]]
   KeepsPartitions: !Or [!Condition Crawls, !Condition ServesOthers]
   HasPartitionsDatabase: !Not [!Equals [!Ref PartitionsDatabase, ""]]
+  HasAlarmTopic: !Not [!Equals [!Ref AlarmTopic, ""]]
   HasSourcePrefix: !Not [!Equals [!Ref SourcePrefix, ""]]
   HasCrawlPrefix: !Not [!Equals [!Ref CrawlPrefix, ""]]
   HasPartitionsPrefix: !Not [!Equals [!Ref PartitionsPrefix, ""]]
@@ -274,13 +293,15 @@ Resources:
     Properties:
       EventPattern:
         source: [aws.s3]
-        detail-type: [Object Created, Object Restore Completed]
+        detail-type: [Object Created, Object Restore Completed, Object Deleted]
         detail:
           bucket:
             name: [!Ref SourceBucket]
           object:
             key:
               - !If [HasSourcePrefix, { prefix: !Ref SourcePrefix }, { exists: true }]
+          # An object that expires keeps its rows.
+          reason: [{ anything-but: Lifecycle Expiration }, { exists: false }]
       Targets:
         - Id: convert
           Arn: !GetAtt ConvertQueue.Arn
@@ -328,6 +349,13 @@ Resources:
       NotificationConfiguration:
         LambdaConfigurations:
           - Event: s3:ObjectCreated:*
+            Function: !GetAtt ConvertFunction.Arn
+            Filter: !If
+              - HasSourcePrefix
+              - S3Key:
+                  Rules: [{ Name: prefix, Value: !Ref SourcePrefix }]
+              - !Ref AWS::NoValue
+          - Event: s3:ObjectRemoved:*
             Function: !GetAtt ConvertFunction.Arn
             Filter: !If
               - HasSourcePrefix
@@ -836,7 +864,186 @@ Resources:
       ScalingConfig:
         MaximumConcurrency: !Ref MaximumConcurrency
 
+  SweepFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties:
+        Binary: lakereflex-sweep
+    Properties:
+      CodeUri: ./
+      Handler: bootstrap
+      Runtime: provided.al2023
+      Architectures: [!Ref Architecture]
+      MemorySize: !Ref MemorySize
+      Timeout: 900
+      EphemeralStorage:
+        Size: 10240
+      Role: !GetAtt SweepRole.Arn
+      LoggingConfig:
+        LogGroup: !Ref SweepLogs
+      # The next sweep is the retry.
+      EventInvokeConfig:
+        MaximumRetryAttempts: 0
+      Environment:
+        Variables:
+          LAKEREFLEX_CONFIG: !Sub s3://${ConfigBucket}/${ConfigKey}
+          LAKEREFLEX_SWEEP_REQUESTS: !Ref SweepRequests
+          LAKEREFLEX_SWEEP_SINCE: !Ref SweepSince
+      Events:
+        Schedule:
+          Type: Schedule
+          Properties:
+            Schedule: !Ref SweepSchedule
+
+  SweepLogs:
+    Type: AWS::Logs::LogGroup
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      RetentionInDays: 30
+
+  SweepRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: lambda.amazonaws.com }
+            Action: sts:AssumeRole
+      ManagedPolicyArns: [!Ref CatalogPolicy]
+      Policies:
+        - PolicyName: sweep
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: ReadWhatTheOtherFunctionsRead
+                Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - !If [Converts, !Sub "arn:${AWS::Partition}:s3:::${SourceBucket}/${SourcePrefix}*", !Ref AWS::NoValue]
+                  - !If [Syncs, !Sub "arn:${AWS::Partition}:s3:::${SyncBucket}/${SyncPrefix}*", !Ref AWS::NoValue]
+                  - !If [Crawls, !Sub "arn:${AWS::Partition}:s3:::${CrawlBucket}/${CrawlPrefix}*", !Ref AWS::NoValue]
+                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}/${ConfigKey}
+              - Sid: ListFolders
+                Effect: Allow
+                Action: s3:ListBucket
+                Resource:
+                  - !If [Converts, !Sub "arn:${AWS::Partition}:s3:::${SourceBucket}", !Ref AWS::NoValue]
+                  - !If [Converts, !Sub "arn:${AWS::Partition}:s3:::${LakeBucket}", !Ref AWS::NoValue]
+                  - !If [Syncs, !Sub "arn:${AWS::Partition}:s3:::${SyncBucket}", !Ref AWS::NoValue]
+                  - !If [Crawls, !Sub "arn:${AWS::Partition}:s3:::${CrawlBucket}", !Ref AWS::NoValue]
+                  - !If [ServesOthers, !Sub "arn:${AWS::Partition}:s3:::${PartitionsBucket}", !Ref AWS::NoValue]
+                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}
+              - Sid: KeepTablesAndState
+                Effect: Allow
+                Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
+                Resource:
+                  - !If [Converts, !Sub "arn:${AWS::Partition}:s3:::${LakeBucket}/${LakePrefix}*", !Ref AWS::NoValue]
+                  - !If [Syncs, !Sub "arn:${AWS::Partition}:s3:::${SyncBucket}/${SyncPrefix}*_lakereflex/sync/*", !Ref AWS::NoValue]
+                  - !If [Syncs, !Sub "arn:${AWS::Partition}:s3:::${SyncBucket}/${SyncPrefix}*_symlink_format_manifest/*", !Ref AWS::NoValue]
+                  - !If [Crawls, !Sub "arn:${AWS::Partition}:s3:::${CrawlBucket}/${CrawlPrefix}*_lakereflex/crawl/*", !Ref AWS::NoValue]
+                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}/*_lakereflex/sweep/*
+              - !If
+                - Writes
+                - Sid: FindAbandonedUploads
+                  Effect: Allow
+                  Action: s3:ListBucketMultipartUploads
+                  Resource:
+                    - !If [Converts, !Sub "arn:${AWS::Partition}:s3:::${LakeBucket}", !Ref AWS::NoValue]
+                    - !If [Syncs, !Sub "arn:${AWS::Partition}:s3:::${SyncBucket}", !Ref AWS::NoValue]
+                - !Ref AWS::NoValue
+              - !If
+                - ReadsElsewhere
+                - Sid: ReadFilesOutsideTables
+                  Effect: Allow
+                  Action: s3:GetObject
+                  Resource: !Ref SyncReadFrom
+                - !Ref AWS::NoValue
+              - !If
+                - HasSyncDatabase
+                - Sid: ReadPointers
+                  Effect: Allow
+                  Action: glue:GetTable
+                  Resource:
+                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
+                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${SyncDatabase}
+                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${SyncDatabase}/*
+                - !Ref AWS::NoValue
+              - !If
+                - Crawls
+                - Sid: DropTables
+                  Effect: Allow
+                  Action: glue:DeleteTable
+                  Resource:
+                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
+                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${Database}
+                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Database}/*
+                - !Ref AWS::NoValue
+              - !If
+                - HasPartitionsDatabase
+                - Sid: KeepOtherDatabase
+                  Effect: Allow
+                  Action:
+                    - glue:GetTable
+                    - glue:GetPartitions
+                    - glue:CreatePartition
+                    - glue:BatchCreatePartition
+                    - glue:DeletePartition
+                    - glue:BatchDeletePartition
+                  Resource:
+                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
+                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${PartitionsDatabase}
+                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${PartitionsDatabase}/*
+                - !Ref AWS::NoValue
+              - Sid: WriteLogs
+                Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt SweepLogs.Arn
+
+  RetypeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: Converts
+    Properties:
+      AlarmDescription: A table's fractions are in a sibling column, and it is too large to fold unasked. Run `lakereflex retype` on it; the sweep's log names it.
+      Namespace: lakereflex
+      MetricName: TablesWaitingForRetype
+      Dimensions: [{ Name: Function, Value: !Ref SweepFunction }]
+      Statistic: Maximum
+      Period: 3600
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: ignore
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+
+  SweepAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A sweep could not bring some table up to date. Its log and `lakereflex status` have the cause.
+      Namespace: lakereflex
+      MetricName: SweepFailures
+      Dimensions: [{ Name: Function, Value: !Ref SweepFunction }]
+      Statistic: Maximum
+      Period: 3600
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: ignore
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+
 Outputs:
+  SweepFunction:
+    Value: !Ref SweepFunction
+  ConvertQueue:
+    Condition: UsesQueue
+    Description: For `lakereflex backfill --queue`.
+    Value: !Ref ConvertQueue
+  ClassifyQueue:
+    Condition: Crawls
+    Description: For `lakereflex backfill --classify --queue`.
+    Value: !Ref ClassifyQueue
   ConvertFunction:
     Condition: Converts
     Value: !Ref ConvertFunction

@@ -1,4 +1,4 @@
-use lakereflex_convert::{Converter, Options};
+use lakereflex_convert::{Converter, Named, Options};
 use lakereflex_core::config::{CONFIG_VARIABLE, Config};
 use lakereflex_core::{Error, Location, Result, Services};
 use lakereflex_crawl::Crawler;
@@ -26,10 +26,17 @@ pub struct Globals {
 /// What every command starts from.
 pub struct Context {
     pub services: Services,
-    config: Option<Config>,
+    /// Empty if none was found.
+    pub any_config: Config,
+    pub config_at: Option<Location>,
     pub database: String,
     pub dry_run: bool,
     pub json: bool,
+}
+
+pub async fn read_config(services: &Services, at: &Location) -> Result<Config> {
+    let config = Config::load(&*services.store, at).await?.value;
+    lakereflex_convert::check(&config.convert).map(|()| config)
 }
 
 impl Context {
@@ -37,21 +44,34 @@ impl Context {
         let services = lakereflex_aws::services()?;
         let named =
             globals.config.as_deref().or(std::path::Path::new(DEFAULT_CONFIG).is_file().then_some(DEFAULT_CONFIG));
-        let config = match named {
-            Some(named) => Some(Config::load(&*services.store, &Location::parse(named)?).await?.value),
-            None => None,
+        let config_at = named.map(Location::parse).transpose()?;
+        let any_config = match &config_at {
+            Some(at) => read_config(&services, at).await?,
+            None => Config::default(),
         };
-        config.iter().try_for_each(|config| lakereflex_convert::check(&config.convert))?;
-        let database =
-            globals.database.unwrap_or_else(|| config.as_ref().unwrap_or(&Config::default()).database.clone());
-        Ok(Self { services, config, database: database.to_lowercase(), dry_run: globals.dry_run, json: globals.json })
+        let database = globals.database.as_ref().unwrap_or(&any_config.database).to_lowercase();
+        Ok(Self { services, any_config, config_at, database, dry_run: globals.dry_run, json: globals.json })
     }
 
     pub fn config(&self) -> Result<&Config> {
-        self.config.as_ref().ok_or_else(|| {
+        self.config_location().map(|_| &self.any_config)
+    }
+
+    pub fn config_location(&self) -> Result<&Location> {
+        self.config_at.as_ref().ok_or_else(|| {
             Error::config("this command needs a config")
                 .with_hint(format!("pass --config, set {CONFIG_VARIABLE}, or write ./{DEFAULT_CONFIG}"))
         })
+    }
+
+    /// The converted tables with these names or locations or, with none, all of the config's.
+    pub async fn tables(&self, converter: &Converter, given: &[String]) -> Result<Vec<Named>> {
+        let mut tables =
+            if given.is_empty() { converter.all_tables(&self.config()?.convert).await? } else { Vec::new() };
+        for text in given {
+            tables.push(converter.named(&self.any_config, text).await?);
+        }
+        Ok(tables)
     }
 
     pub fn publisher(&self, full: bool) -> Publisher {

@@ -8,7 +8,10 @@ mod summary;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{cat, classify, compact, convert, crawl, describe, files, invoke, replay, run, schema, sync};
+use commands::{
+    backfill, cat, classify, compact, convert, crawl, describe, files, forget, invoke, rebuild, replay, retype, run,
+    schema, status, sync,
+};
 use context::{Context, Globals};
 use lakereflex_core::Result;
 use output::Status;
@@ -44,10 +47,20 @@ enum Command {
     Schema(schema::Args),
     /// Show a table as engines see it: columns, their source keys, partitions and DDL
     Describe(describe::Args),
-    /// Merge a Delta table's small files
+    /// Show how far behind each table is, and its rows, rejects, drift and last error
+    Status(status::Args),
+    /// Merge the small files of a converted table, or of a Delta table
     Compact(compact::Args),
+    /// Give a column another type, and fold its siblings into it
+    Retype(retype::Args),
+    /// Make a table anew in another location, with new settings, and give that its name
+    Rebuild(rebuild::Args),
+    /// Erase rows for good, with their child rows, rejects and old files
+    Forget(forget::Args),
     /// Bring every table in the config up to date
-    Run,
+    Run(run::Args),
+    /// Have the deployed functions convert or classify the objects that are there already
+    Backfill(backfill::Args),
     /// Convert the records that were set aside again, after a fix to the config or a dimension
     Replay(replay::Args),
     /// Run a function's handler on one event
@@ -66,7 +79,12 @@ async fn dispatch(Cli { command, globals }: Cli) -> Result<Status> {
         Command::Schema(args) => schema::execute(args, &context).await,
         Command::Describe(args) => describe::execute(args, &context).await,
         Command::Compact(args) => compact::execute(args, &context).await,
-        Command::Run => run::execute(&context).await,
+        Command::Status(args) => status::execute(args, &context).await,
+        Command::Retype(args) => retype::execute(args, &context).await,
+        Command::Rebuild(args) => rebuild::execute(args, &context).await,
+        Command::Forget(args) => forget::execute(args, &context).await,
+        Command::Run(args) => run::execute(args, &context).await,
+        Command::Backfill(args) => backfill::execute(args, &context).await,
         Command::Replay(args) => replay::execute(args, &context).await,
         Command::Invoke(args) => invoke::execute(args, &context).await,
     }

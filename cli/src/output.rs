@@ -106,6 +106,14 @@ pub fn table(rows: &[Vec<String>]) {
     }
 }
 
+pub fn those_that_apply(lines: impl IntoIterator<Item = (bool, String)>) -> Vec<String> {
+    lines.into_iter().filter_map(|(applies, line)| applies.then_some(line)).collect()
+}
+
+pub fn size(bytes: u64) -> String {
+    indicatif::DecimalBytes(bytes).to_string()
+}
+
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -45,7 +45,7 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
         ..TargetSettings::default()
     };
     let mut target = Target::new(settings, &job.sources, "", Path::new("."))?;
-    target.sync = context.config().map_or(&[][..], |config| &config.sync).into();
+    target.sync = context.any_config.sync.clone().into();
     if let Some(inside) = job.sources.iter().find(|source| target.holds(&source.root)) {
         return Err(Error::config(format!("the source {} lies in the table's folder {}", inside.root, target.root))
             .with_hint("give the table a folder of its own"));

@@ -48,8 +48,8 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
     let (catalog, table) = find(&name, context).await?;
     let ledger = match catalog::register::is_ours(&table) || lakereflex_tables::published_from(&table).is_some() {
         true => {
-            let folder = lakereflex_tables::published_from(&table)
-                .map_or_else(|| Location::parse(&table.storage.location), Ok)?;
+            let folder = lakereflex_tables::published_from(&table).or_else(|| catalog::register::home_of(&table));
+            let folder = folder.map_or_else(|| Location::parse(&table.storage.location), Ok)?;
             Ledger::read(&*context.services.store, &folder).await?
         }
         false => None,

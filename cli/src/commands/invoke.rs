@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use lakereflex_aws::events::{self, Answer};
 use lakereflex_core::{Error, Notice, Result};
+use lakereflex_sweep::{Limits, Step, Sweeper, state_beside};
 use serde_json::Value;
 
 use crate::context::Context;
@@ -18,6 +19,8 @@ enum Function {
     Classify,
     #[value(alias = "lakereflex-partitions")]
     Partitions,
+    #[value(alias = "lakereflex-sweep")]
+    Sweep,
 }
 
 #[derive(clap::Args)]
@@ -38,6 +41,7 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
         Function::Manifests => (manifests(&event, context).await?, Status::Done),
         Function::Classify => crawl(&event, false, context).await?,
         Function::Partitions => crawl(&event, true, context).await?,
+        Function::Sweep => (sweep(context).await?, Status::Done),
     };
     answer.failures.iter().for_each(output::error);
     output::json(&answer.reply.unwrap_or_else(|error| serde_json::json!({"errorMessage": error.to_string()})));
@@ -46,7 +50,7 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
 
 async fn convert(event: &Value, context: &Context) -> Result<(Answer, Status)> {
     let (config, converter, mut status) = (context.config()?, context.converter(), Status::Done);
-    let answer = events::handle(event, async |notices| {
+    let answer = events::handle_with_deletions(event, async |notices| {
         let (report, results) = converter.on_notices(&config.convert, notices).await;
         summary::convert::warnings(&report);
         summary::convert::lines(&report, context).iter().for_each(|line| output::aside(line));
@@ -95,4 +99,18 @@ async fn crawl(event: &Value, is_partitions: bool, context: &Context) -> Result<
     let answer =
         if is_partitions { events::handle_with_deletions(event, job).await } else { events::handle(event, job).await };
     Ok((answer, status))
+}
+
+async fn sweep(context: &Context) -> Result<Answer> {
+    if context.dry_run {
+        return Err(Error::config("the sweep has no dry run").with_hint("use `lakereflex run --dry-run`"));
+    }
+    let (sweeper, state) =
+        (Sweeper::new(&context.services, &context.database), state_beside(context.config_location()?));
+    let mut tell = |step: Step| summary::sweep::lines(&step, context).iter().for_each(|line| output::aside(line));
+    let summary = sweeper
+        .sweep(context.config()?, (&*context.services.store, &state), Limits::from_env(None)?, &mut tell)
+        .await?;
+    summary::sweep::warnings(&summary);
+    Ok(Answer { reply: Ok(serde_json::json!(summary)), failures: summary.failures })
 }

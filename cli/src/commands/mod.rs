@@ -1,3 +1,4 @@
+pub mod backfill;
 pub mod cat;
 pub mod classify;
 pub mod compact;
@@ -5,10 +6,14 @@ pub mod convert;
 pub mod crawl;
 pub mod describe;
 pub mod files;
+pub mod forget;
 pub mod invoke;
+pub mod rebuild;
 pub mod replay;
+pub mod retype;
 pub mod run;
 pub mod schema;
+pub mod status;
 pub mod sync;
 mod table;
 

@@ -2,7 +2,7 @@ use lakereflex_convert::{Failure, Report, SetAside, TableReport};
 use lakereflex_core::Kind;
 
 use crate::context::Context;
-use crate::output::{self, Status, aside, count, error};
+use crate::output::{self, Status, aside, count, error, size, those_that_apply};
 
 const MAX_LISTED: usize = 20;
 
@@ -28,6 +28,7 @@ pub fn failures(failures: &[Failure]) {
 /// Prints the report, with its failures and warnings on standard error.
 pub fn show(report: &Report, context: &Context) -> Status {
     failures(&report.failures);
+    report.upkeep_failures.iter().for_each(|failure| error(&failure.error));
     warnings(report);
     output::report(report, &lines(report, context), context.json);
     Status::of_report(report)
@@ -49,6 +50,17 @@ pub fn warnings(report: &Report) {
         aside(&format!("warning: {table} has all the columns that engines allow, so its rarer fields are in _rescued"));
         aside("  hint: under `resolve`, keep the parts that vary as \"json\", or `select` fewer");
     }
+    for table in &report.waiting_to_fold {
+        let columns: Vec<_> = table.columns.iter().map(|column| column.name.clone()).collect();
+        let (location, columns) = (&table.location, some_of(&columns));
+        aside(&format!(
+            "warning: in {location}, fractions are in a sibling of {columns}, and at {} it is over fold_mb",
+            size(table.bytes)
+        ));
+        aside(&format!(
+            "  hint: `lakereflex retype {location}` folds them; queries may fail while its files are switched"
+        ));
+    }
     report.unseen_fields.iter().take(MAX_LISTED).for_each(|unseen| aside(&format!("warning: {unseen}")));
     report.empty_sources.iter().for_each(|source| aside(&format!("warning: there is nothing at the source {source}")));
     for table in report
@@ -65,7 +77,10 @@ pub fn warnings(report: &Report) {
 
 pub fn lines(report: &Report, context: &Context) -> Vec<String> {
     let compacted = report.compacted.iter().flat_map(|table| super::compact::lines(table, context));
-    report.tables.iter().flat_map(|table| table_lines(table, context)).chain(skipped(report)).chain(compacted).collect()
+    let folded = report.folded.iter().flat_map(|table| super::changes::retyped(table, context));
+    let forgotten = report.forgotten.iter().map(|table| super::changes::forgotten(table, context));
+    let tables = report.tables.iter().flat_map(|table| table_lines(table, context));
+    tables.chain(skipped(report)).chain(forgotten).chain(folded).chain(compacted).collect()
 }
 
 pub fn skipped(report: &Report) -> Option<String> {
@@ -109,12 +124,12 @@ fn table_lines(table: &TableReport, context: &Context) -> Vec<String> {
         (
             counts.outdated > 0,
             format!(
-                "  {} had another where, select or drop; to apply the present ones, delete the table's folder",
+                "  {} had another where, select or drop; to apply the present ones, `rebuild` the table",
                 objects(counts.outdated)
             ),
         ),
         (counts.missing > 0, format!("{name}: {} not found", objects(counts.missing))),
         (counts.empty > 0, format!("{name}: no table made from {}", count(counts.empty, "empty object"))),
     ];
-    lines.into_iter().filter_map(|(applies, line)| applies.then_some(line)).collect()
+    those_that_apply(lines)
 }

@@ -2,7 +2,7 @@ use lakereflex_crawl::{Problem, Report, TableReport};
 
 use super::convert::some_of;
 use crate::context::Context;
-use crate::output::{self, Status, aside, count};
+use crate::output::{self, Status, aside, count, those_that_apply};
 
 const MAX_LISTED: usize = 50;
 
@@ -88,5 +88,5 @@ fn table_lines(table: &TableReport, context: &Context) -> Vec<String> {
         ),
     ];
     let notes = table.notes.iter().map(|note| format!("  note: {note}"));
-    lines.into_iter().filter_map(|(applies, line)| applies.then_some(line)).chain(notes).collect()
+    those_that_apply(lines).into_iter().chain(notes).collect()
 }

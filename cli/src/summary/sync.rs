@@ -2,7 +2,7 @@ use lakereflex_core::Kind;
 use lakereflex_tables::{Mode, Report, Synced};
 
 use crate::context::Context;
-use crate::output::{self, Status, aside, count};
+use crate::output::{self, Status, aside, count, those_that_apply};
 
 pub fn status(report: &Report) -> Status {
     let is_wrong_call =
@@ -76,5 +76,5 @@ fn table_lines(table: &Synced, context: &Context) -> Vec<String> {
         (table.copies_made > 0, format!("  made clean copies of {}", count(table.copies_made, "file"))),
         (table.tidied > 0, format!("  deleted {} that nothing lists", count(table.tidied, "old file"))),
     ];
-    lines.into_iter().filter_map(|(applies, line)| applies.then_some(line)).collect()
+    those_that_apply(lines)
 }

@@ -1,4 +1,4 @@
-//! Converts each new object under a `[[convert]]` source.
+//! Converts each new object under a `[[convert]]` source, and forgets deleted ones where the config says so.
 use lakereflex_aws::events;
 use lakereflex_convert::{Converter, Options, check, is_unknown};
 use lakereflex_core::config::Config;
@@ -11,7 +11,7 @@ async fn main() -> Result<(), Fatal> {
         check(&config.convert).map(|()| Converter::new(services.clone(), Options::new(&config.database)))
     };
     serve(async |event, _| {
-        events::handle(event, async |notices| {
+        events::handle_with_deletions(event, async |notices| {
             let knows = |config: &Config| !notices.iter().any(|notice| is_unknown(&config.convert, notice));
             match Setup::refresh(&mut kept, &services, knows, converter).await {
                 Ok(Setup { config, warm, .. }) => log_report(warm.on_notices(&config.value.convert, notices).await),

@@ -14,6 +14,8 @@ const GLUE_ATTEMPT: Duration = Duration::from_secs(10);
 pub(crate) struct Clients {
     pub s3: aws_sdk_s3::Client,
     pub glue: aws_sdk_glue::Client,
+    /// For clients that only some binaries link.
+    pub shared: aws_config::SdkConfig,
 }
 
 /// Clients set up from the SDK's usual chain, on first use.
@@ -49,5 +51,9 @@ async fn connect() -> Result<Clients> {
     let s3 = aws_sdk_s3::config::Builder::from(&shared).force_path_style(is_custom);
     let glue = aws_sdk_glue::config::Builder::from(&shared)
         .timeout_config(timeouts().operation_attempt_timeout(GLUE_ATTEMPT).build());
-    Ok(Clients { s3: aws_sdk_s3::Client::from_conf(s3.build()), glue: aws_sdk_glue::Client::from_conf(glue.build()) })
+    Ok(Clients {
+        s3: aws_sdk_s3::Client::from_conf(s3.build()),
+        glue: aws_sdk_glue::Client::from_conf(glue.build()),
+        shared,
+    })
 }

@@ -2,9 +2,9 @@
 //!
 //! Envelopes are read loosely, since AWS adds fields and only the bucket and key matter.
 use aws_lambda_events::sqs::SqsBatchResponse;
-use lakereflex_core::store::Version;
+use lakereflex_core::store::{Entry, Version};
 use lakereflex_core::{Error, Location, Notice, Result};
-use percent_encoding::percent_decode_str;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 
 /// What a function answers, and the failures to log.
@@ -88,15 +88,17 @@ fn collect(event: &Value, notices: &mut Vec<Notice>) -> Result<()> {
         results.into_iter().collect::<Result<()>>()?;
     } else if event["s3"].is_object() {
         let name = event["eventName"].as_str().map(|name| name.trim_start_matches("s3:"));
-        let is_gone =
-            name.is_some_and(|name| name.starts_with("ObjectRemoved") || name.starts_with("LifecycleExpiration"));
+        let is_expired = name.is_some_and(|name| name.starts_with("LifecycleExpiration"));
+        let is_gone = is_expired || name.is_some_and(|name| name.starts_with("ObjectRemoved"));
         if is_gone || name.is_none_or(|name| name.starts_with("ObjectCreated") || name == "ObjectRestore:Completed") {
-            notices.push(Notice { literal: None, is_gone, ..notice(&event["s3"], "eTag")? });
+            notices.push(Notice { literal: None, is_gone, is_expired, ..notice(&event["s3"], "eTag")? });
         }
     } else if event["source"] == "aws.s3" {
         let is_gone = event["detail-type"] == "Object Deleted";
         if is_gone || event["detail-type"] == "Object Created" || event["detail-type"] == "Object Restore Completed" {
-            notices.push(Notice { is_gone, ..notice(&event["detail"], "etag")? });
+            // Erasing cannot be undone, so any other reason, or none, counts as expiry.
+            let is_expired = is_gone && event["detail"]["reason"] != "DeleteObject";
+            notices.push(Notice { is_gone, is_expired, ..notice(&event["detail"], "etag")? });
         }
     } else if event["Event"] != "s3:TestEvent" {
         return Err(Error::bad_data("it is not an S3 event"));
@@ -115,8 +117,19 @@ fn notice(detail: &Value, etag_field: &str) -> Result<Notice> {
         literal: (location.key() != key).then(|| location.with_key(key)),
         location,
         is_gone: false,
+        is_expired: false,
         size: object["size"].as_u64().unwrap_or_default(),
         version: object[etag_field].as_str().map(|etag| Version(etag.trim_matches('"').to_owned())),
+    })
+}
+
+/// One record of an S3 event that says that an object was created.
+pub(crate) fn creation(object: &Entry) -> Value {
+    let key = utf8_percent_encode(object.location.key(), NON_ALPHANUMERIC).to_string();
+    serde_json::json!({
+        "eventSource": "aws:s3",
+        "eventName": "ObjectCreated:Put",
+        "s3": {"bucket": {"name": object.location.bucket()}, "object": {"key": key, "size": object.size, "eTag": object.version.0}},
     })
 }
 

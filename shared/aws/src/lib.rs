@@ -1,9 +1,10 @@
-//! The `Store` on S3, the `Catalog` on Glue, and the envelopes that S3 events come in.
+//! The `Store` on S3, the `Catalog` on Glue, the `Queue` on SQS, and the envelopes that S3 events come in.
 mod connection;
 mod errors;
 pub mod events;
 mod glue;
 mod s3;
+mod sqs;
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use lakereflex_core::catalog::EmbeddedCatalog;
 use lakereflex_core::store::Routed;
 use lakereflex_core::{Location, Result, Services, SystemClock};
 pub use s3::S3Store;
+pub use sqs::SqsQueue;
 
 /// Local disk and AWS together. Nothing of AWS is loaded until an S3 location is used.
 pub fn services() -> Result<Services> {

@@ -12,7 +12,7 @@ use aws_sdk_s3::primitives::{ByteStream, DateTime};
 use aws_sdk_s3::types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, EncodingType};
 use bytes::{Buf, Bytes};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use lakereflex_core::store::{Body, Condition, Entry, Object, Opened, Store, Version};
+use lakereflex_core::store::{Body, Condition, Entry, IsOurs, Object, Opened, Store, Version};
 use lakereflex_core::{Error, Kind, Location, Result};
 use tokio::runtime::Handle;
 
@@ -44,6 +44,10 @@ fn bucket(at: &Location) -> &str {
 
 fn since_epoch(time: Option<&DateTime>) -> Duration {
     Duration::from_millis(time.and_then(|time| time.to_millis().ok()).unwrap_or_default().max(0) as u64)
+}
+
+fn is_archive(storage_class: &str) -> bool {
+    ["GLACIER", "DEEP_ARCHIVE"].contains(&storage_class)
 }
 
 /// A key as a page of a listing spells it.
@@ -170,6 +174,7 @@ impl Store for S3Store {
                 size: head.content_length.unwrap_or_default() as u64,
                 version: version(head.e_tag()),
                 modified: since_epoch(head.last_modified()),
+                is_archived: head.storage_class().is_some_and(|class| is_archive(class.as_str())),
             })),
             Err(failure) if status(&failure) == Some(404) => Ok(None),
             Err(failure) => Err(describe(failure, format!("read {at}"))),
@@ -194,6 +199,7 @@ impl Store for S3Store {
                     size: object.size.unwrap_or_default() as u64,
                     version: version(object.e_tag()),
                     modified: since_epoch(object.last_modified()),
+                    is_archived: object.storage_class().is_some_and(|class| is_archive(class.as_str())),
                 })
             });
             stream::iter(entries.collect::<Vec<_>>())
@@ -255,6 +261,24 @@ impl Store for S3Store {
     async fn delete(&self, at: &Location) -> Result<()> {
         let deleted = self.client().await?.delete_object().bucket(bucket(at)).key(at.key()).send().await;
         deleted.map(drop).map_err(|failure| describe(failure, format!("delete {at}")))
+    }
+
+    /// One page of a thousand at a time, so the next call takes any others.
+    async fn abandon_uploads(&self, folder: &Location, before: Duration, ours: IsOurs) -> Result<u64> {
+        let (client, mut count) = (self.client().await?, 0);
+        let listed = client.list_multipart_uploads().bucket(bucket(folder)).prefix(folder.key()).send().await;
+        let listed = listed.map_err(|failure| describe(failure, format!("list the uploads to {folder}")))?;
+        for upload in listed.uploads().iter().filter(|upload| since_epoch(upload.initiated()) < before) {
+            let Some(key) = upload.key().filter(|key| ours(key)) else { continue };
+            let request = client.abort_multipart_upload().bucket(bucket(folder)).key(key);
+            match request.set_upload_id(upload.upload_id.clone()).send().await {
+                Err(failure) if status(&failure) != Some(404) => {
+                    return Err(describe(failure, format!("abort the upload to {}", folder.with_key(key))));
+                }
+                _ => count += 1,
+            }
+        }
+        Ok(count)
     }
 }
 

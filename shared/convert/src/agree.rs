@@ -2,7 +2,7 @@
 use std::sync::Arc;
 
 use futures::future::join_all;
-use lakereflex_core::{Error, Kind, Result};
+use lakereflex_core::{Error, Kind, Location, Result};
 use lakereflex_shred::check_table_count;
 
 use crate::converter::{Input, Member};
@@ -10,7 +10,6 @@ use crate::draft::Draft;
 use crate::roster::Roster;
 use crate::sources::{Reader, Sources, read_all};
 use crate::staging::Stager;
-use crate::table::Table;
 use crate::{Converter, Ledger};
 
 /// Each new reading finds at least one more map or choice, or follows a rival that did.
@@ -20,8 +19,8 @@ pub const LEDGER_ATTEMPTS: u32 = 30;
 /// The ledger covers all fresh sources. It has revision zero if there is no table and nothing to put in one.
 pub type Agreed<'a> = Result<(Arc<Ledger>, Sources<'a>)>;
 
-pub fn keeps_changing(table: &Table) -> Error {
-    Error::new(Kind::Conflict, format!("the ledger of {} keeps changing", table.location))
+pub fn keeps_changing(table: &Location) -> Error {
+    Error::new(Kind::Conflict, format!("the ledger of {table} keeps changing"))
 }
 
 /// A table that has not come to an end yet.
@@ -37,7 +36,8 @@ pub async fn stage_and_agree<'a>(
     converter: &Converter,
     members: &mut [(&mut Member<'_>, Vec<&'a Input<'a>>)],
 ) -> Vec<Agreed<'a>> {
-    let mut results: Vec<Agreed> = members.iter().map(|(member, _)| Err(keeps_changing(&member.table))).collect();
+    let mut results: Vec<Agreed> =
+        members.iter().map(|(member, _)| Err(keeps_changing(&member.table.location))).collect();
     let drafts = join_all(members.iter_mut().map(|(member, inputs)| Draft::new(&mut member.table, inputs))).await;
     let mut open = Vec::new();
     for (((member, inputs), agreed), draft) in members.iter_mut().zip(&mut results).zip(drafts) {
@@ -124,6 +124,6 @@ impl<'a> Open<'a, '_, '_> {
             }
             tokio::time::sleep(converter.services.clock.backoff(attempt) * attempt.min(1)).await;
         }
-        Err(keeps_changing(table))
+        Err(keeps_changing(&table.location))
     }
 }

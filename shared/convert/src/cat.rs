@@ -1,28 +1,25 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use futures::TryStreamExt;
 use lakereflex_core::store::{Opened, Store};
 use lakereflex_core::{Error, Kind, Location, Result, blocking, hive};
-use lakereflex_shred::{record_lines, write_records};
+use lakereflex_shred::write_records;
 use lakereflex_tables::{Format, Table, Values};
 
 use crate::Ledger;
-use crate::table::is_data;
+use crate::plain::live_files;
 
 /// Writes the records of every file that engines see in a converted table, as JSON Lines, and gives `out` back.
 pub async fn cat<W: Write + Send + 'static>(store: &dyn Store, table: &Location, mut out: W) -> Result<W> {
-    let mut files: Vec<_> = store.list(table).try_collect().await?;
-    files.retain(|file| is_data(&file.location, table) && file.size > 0);
-    // Read after the listing, the ledger has the columns of every listed file.
     let no_table = || Error::other(format!("there is no converted, Delta or Iceberg table at {table}"));
-    let ledger = Arc::new(Ledger::read(store, table).await?.ok_or_else(no_table)?.value);
+    let (files, ledger) = live_files(store, table).await?.ok_or_else(no_table)?;
+    let ledger = Arc::new(ledger);
     for file in files {
-        let at = file.location;
+        let at = table.join(&file.path);
         let Opened::Object(mut object) = store.open(&at, None).await? else {
             return Err(Error::new(Kind::Conflict, format!("{at} was replaced while the table was being read")));
         };
-        let values = hive::values(at.relative_to(table).unwrap_or_default());
+        let values = hive::values(&file.path);
         let ledger = ledger.clone();
         out = blocking(move || {
             // Parquet is read from its end, so a stream will not do.
@@ -43,13 +40,10 @@ pub async fn cat_table(store: &Arc<dyn Store>, table: &Table, omitted: &[String]
     let (head, files) = (table.head(), table.files().await?);
     let may_be_ours = head.format() == Format::Delta && omitted.is_empty();
     let ledger = if may_be_ours { Ledger::read(&**store, &head.root).await? } else { None };
-    let Some(ledger) = ledger.map(|ledger| ledger.value).filter(|ledger| ledger.in_log(None).covers(head)) else {
+    let mut ledgers = ledger.into_iter().flat_map(|ledger| [ledger.value.once_retyped(), ledger.value]);
+    let Some(ledger) = ledgers.find(|ledger| ledger.in_log(None).covers(head)) else {
         return lakereflex_tables::cat(store, (head, files), omitted, out).await;
     };
-    let render = move |rows, values: &Values| {
-        let values: Vec<_> =
-            values.iter().map(|value| value.as_deref().unwrap_or(hive::NULL_PARTITION).to_owned()).collect();
-        record_lines(rows, &ledger.columns, &ledger.in_folder(&values))
-    };
+    let render = move |rows, values: &Values| ledger.lines(rows, values, Vec::new());
     lakereflex_tables::cat_as(store, (head, files), &[], render, out).await
 }

@@ -27,6 +27,7 @@ impl<'a> Table<'a> {
             memory: self.memory.children.remove(&child.path).unwrap_or_default(),
             parent: Some(ledger.id.clone()),
             foreign: None,
+            dry_run: self.dry_run,
         }
     }
 }
@@ -55,5 +56,5 @@ pub async fn agree<'a>(
         }
         tokio::time::sleep(converter.services.clock.backoff(attempt) * attempt.min(1)).await;
     }
-    Err(keeps_changing(&table))
+    Err(keeps_changing(&table.location))
 }

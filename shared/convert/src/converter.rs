@@ -131,6 +131,9 @@ impl Converter {
                 }
             }
         }
+        for Member { table, report } in &members {
+            self.note_failure(&table.location, report.last_failure.as_ref()).await;
+        }
         let mut memories = self.memories.lock().await;
         for (Member { table, report: mut own }, inputs) in members.into_iter().zip(&inputs) {
             if memories.len() >= MAX_REMEMBERED_TABLES {

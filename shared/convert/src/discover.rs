@@ -1,10 +1,11 @@
 //! Finds the objects to convert: by listing the sources, or from events.
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use futures::TryStreamExt;
 use lakereflex_core::config::{ConvertJob, Source};
 use lakereflex_core::store::{Entry, Store};
-use lakereflex_core::{Kind, Location, Notice, Result};
+use lakereflex_core::{Location, Notice, Result};
 
 use crate::converter::Task;
 use crate::job::Job;
@@ -39,17 +40,23 @@ fn tasks_for<'a>(job: &'a Job, source: &Source, object: &Location, size: u64) ->
     job.targets().map(task).collect()
 }
 
+fn listed_tasks<'a>(jobs: &[ConvertJob], job: &'a Job, source: &Source, entry: &Entry) -> Vec<Task<'a>> {
+    let tasks =
+        if is_output(jobs, &entry.location) { Vec::new() } else { tasks_for(job, source, &entry.location, entry.size) };
+    tasks.into_iter().map(|task| Task { listed_version: Some(entry.version.clone()), ..task }).collect()
+}
+
 fn sources<'a>(jobs: &'a [Job]) -> impl Iterator<Item = (&'a Job<'a>, &'a Source)> {
     jobs.iter().flat_map(|job| job.config.sources.iter().map(move |source| (job, source)))
 }
 
-fn is_source(jobs: &[ConvertJob], object: &Location) -> bool {
+pub fn is_source(jobs: &[ConvertJob], object: &Location) -> bool {
     !is_output(jobs, object) && jobs.iter().flat_map(|job| &job.sources).any(|source| source.matches(object).is_some())
 }
 
-/// Whether an event is about neither a source nor a table of these jobs.
+/// Whether a new object is of neither a source nor a table of these jobs.
 pub fn is_unknown(jobs: &[ConvertJob], notice: &Notice) -> bool {
-    notice.spellings().all(|object| !is_output(jobs, object) && !is_source(jobs, object))
+    !notice.is_gone && notice.spellings().all(|object| !is_output(jobs, object) && !is_source(jobs, object))
 }
 
 impl Converter {
@@ -59,10 +66,22 @@ impl Converter {
         let checked = Job::all(jobs, &mut report);
         let tasks = self.list_tasks(jobs, &checked, &mut report).await;
         self.perform(tasks, false, &mut report).await;
+        self.show_late_arrivals(jobs, &mut report).await;
         report
     }
 
-    /// Runs the jobs, mends what a crash left of sources that can no longer be converted, and keeps up Delta tables.
+    /// Converts what is new or changed among some listed objects of one job.
+    pub async fn convert_listed(&self, jobs: &[ConvertJob], config: &ConvertJob, listed: Vec<Entry>) -> Report {
+        let (mut report, mut tasks) = (Report::default(), Vec::new());
+        let checked = Job::all(std::slice::from_ref(config), &mut report);
+        for (job, source) in sources(&checked) {
+            tasks.extend(listed.iter().flat_map(|entry| listed_tasks(jobs, job, source, entry)));
+        }
+        self.perform(tasks, false, &mut report).await;
+        report
+    }
+
+    /// Runs the jobs, mends what a crash left of sources that can no longer be converted, and keeps the tables up.
     pub async fn sweep(&self, jobs: &[ConvertJob]) -> Report {
         let mut report = Report::default();
         let checked = Job::all(jobs, &mut report);
@@ -79,18 +98,23 @@ impl Converter {
                 Err(error) => report.failures.push(Failure { source: target.root.clone(), error }),
             }
         }
-        let is_bad = |failure: &&Failure| failure.error.kind() == Kind::BadData;
-        let bad: HashSet<_> = report.failures.iter().filter(is_bad).map(|failure| failure.source.clone()).collect();
+        let bad = report.bad_sources();
         for (table, target) in &tables {
             let handled: Vec<_> =
                 listed.get(table).into_iter().flatten().filter(|source| !bad.contains(source)).collect();
-            report.failures.extend(Receipts { services: &self.services, table }.settle_others(&handled, &bad).await);
+            let receipts = Receipts { services: &self.services, table, target };
+            report.failures.extend(receipts.settle_others(&handled, &bad, Duration::ZERO).await.0);
             self.keep_up_family(target, table, &mut report).await;
         }
         report
     }
 
-    async fn list_tasks<'a>(&self, jobs: &[ConvertJob], checked: &'a [Job<'a>], report: &mut Report) -> Vec<Task<'a>> {
+    pub(crate) async fn list_tasks<'a>(
+        &self,
+        jobs: &[ConvertJob],
+        checked: &'a [Job<'a>],
+        report: &mut Report,
+    ) -> Vec<Task<'a>> {
         let mut tasks = Vec::new();
         for (job, source) in sources(checked) {
             let listed = match list(&*self.services.store, source).await {
@@ -101,26 +125,26 @@ impl Converter {
                 }
             };
             report.empty_sources.extend(listed.is_empty().then(|| source.root.to_string()));
-            for Entry { location, size, version, .. } in listed {
-                let found =
-                    if is_output(jobs, &location) { Vec::new() } else { tasks_for(job, source, &location, size) };
+            for entry in listed {
+                let found = listed_tasks(jobs, job, source, &entry);
                 if found.is_empty() {
-                    report.skip(&location);
+                    report.skip(&entry.location);
                 }
-                tasks.extend(found.into_iter().map(|task| Task { listed_version: Some(version.clone()), ..task }));
+                tasks.extend(found);
             }
         }
         tasks
     }
 
-    /// Converts the objects that events name, and gives a result for each notice.
+    /// Converts or forgets the objects that events name, and gives a result for each notice.
     pub async fn on_notices(&self, jobs: &[ConvertJob], notices: &[Notice]) -> (Report, Vec<Result<()>>) {
         let (mut report, mut tasks) = (Report::default(), Vec::new());
         let checked = match jobs.iter().map(Job::new).collect::<Result<Vec<_>>>() {
             Ok(checked) => checked,
             Err(error) => return (report, vec![Err(error); notices.len()]),
         };
-        for notice in notices {
+        self.forget_deleted(jobs, notices, &mut report).await;
+        for notice in notices.iter().filter(|notice| !notice.is_gone) {
             if notice.spellings().all(|object| !is_source(jobs, object)) {
                 report.skip(&notice.location);
                 continue;

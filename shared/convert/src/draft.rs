@@ -69,6 +69,7 @@ impl Draft {
             row_keys: self.ledger.row_keys(),
             fixed: self.fixed_columns.as_ref().map(fixed).transpose()?,
             keep: Keep::Sealed(compression),
+            probe: None,
         })
     }
 

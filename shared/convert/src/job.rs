@@ -1,15 +1,19 @@
 //! A `[[convert]]` entry, checked and ready to run.
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use lakereflex_core::config::{ConvertJob, Reading, TableFormat, Target};
-use lakereflex_core::{Error, Result, digest};
+use lakereflex_core::config::{Captures, ConvertJob, Reading, ShapeSettings, TableFormat, Target};
+use lakereflex_core::{Error, Location, Result, digest};
 use lakereflex_shred::{Dimension, Settings, Shape, Steps};
 use tokio::sync::OnceCell;
 
+use crate::rebuild::Carried;
 use crate::{Converter, Failure, Report};
 
 pub struct Job<'a> {
     pub config: &'a ConvertJob,
+    /// The sources whose records come from a table that is being rebuilt.
+    pub carried: HashMap<Location, Carried>,
     steps: Arc<Steps>,
     shapes: Vec<Arc<Shape>>,
     /// Names the settings by which records are found. A source that was read by others is read again.
@@ -42,6 +46,7 @@ impl<'a> Job<'a> {
         let named = || serde_json::to_vec(&settings).ok().map(|text| digest(&text));
         Ok(Self {
             config,
+            carried: HashMap::new(),
             steps: Arc::new(Steps::new(config)?),
             shapes: shapes.collect::<Result<_>>()?,
             reading: (config.reading != Reading::default()).then(named).flatten(),
@@ -63,8 +68,18 @@ impl<'a> Job<'a> {
         jobs
     }
 
+    /// With its one target shaping by other `settings` than those that its table is made with.
+    pub fn shaping_by(self, settings: &ShapeSettings) -> Result<Self> {
+        Ok(Self { shapes: vec![Arc::new(Shape::new(settings)?)], ..self })
+    }
+
     pub fn targets(&self) -> impl Iterator<Item = (&'a Target, &Arc<Shape>)> {
         self.config.targets.iter().zip(&self.shapes)
+    }
+
+    /// `None` if the object is of none of its sources.
+    pub fn captures(&self, object: &Location) -> Option<Captures> {
+        self.config.sources.iter().find_map(|source| source.matches(object))
     }
 
     /// Whether both give a target the same records from one object.

@@ -9,7 +9,7 @@ use lakereflex_core::state::{self, STATE_FOLDER, Stored};
 use lakereflex_core::store::Store;
 use lakereflex_core::{Error, Location, Result};
 use lakereflex_schema::names::{self, Taken};
-use lakereflex_schema::{Action, Column, Maps, Observed, Origin, Path, RowKey};
+use lakereflex_schema::{Action, Column, Kind, Maps, Observed, Origin, Path, Retype, RowKey, TimeFormat};
 use lakereflex_shred::InFolder;
 use lakereflex_tables::delta;
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ use crate::partitioning::{self, From, PartitionKey};
 use crate::receipt::prefix_of;
 use crate::stored_shape::{self, Setting};
 
-/// The truth about a table: its settings, and the column of each path and type. It only grows.
+/// The truth about a table: its settings, and the column of each path and type. Within an epoch it only grows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {
     /// Tells this table from an earlier one in the same folder.
@@ -49,6 +49,28 @@ pub struct Ledger {
     /// Only a Delta table has one: its name in the catalog when it last took records.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) published_as: Option<TableName>,
+    /// While it is there, no files are published, and whoever finds it finishes it. The columns are still the old ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) retyping: Option<Retyping>,
+    /// The names of top-level columns that a retype took into others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) retired: Vec<String>,
+    /// Where `rebuild` made the table anew. It takes no more records here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) moved_to: Option<Moved>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Retyping {
+    pub retypes: Vec<Retype>,
+    /// The catalog's entries for a table of plain Parquet.
+    pub shown_in: Vec<TableName>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Moved {
+    pub location: String,
+    pub name: TableName,
 }
 
 /// The table of the elements of the arrays at one path, or of the entries of the maps there.
@@ -95,22 +117,62 @@ impl Ledger {
     }
 
     pub(crate) fn is_same_epoch(&self, other: &Self) -> bool {
-        self.id == other.id && self.epoch == other.epoch
+        self.id == other.id && self.epoch == other.epoch && self.moved_to == other.moved_to
+    }
+
+    pub fn format(&self) -> TableFormat {
+        if self.published_as.is_some() { TableFormat::Delta } else { TableFormat::Parquet }
+    }
+
+    /// Whether match_catalog made it, so that its entry and columns are someone else's.
+    pub(crate) fn is_foreign(&self) -> bool {
+        self.shape.iter().any(Setting::is_match_catalog)
+    }
+
+    pub(crate) fn check_not_moved(&self) -> Result<()> {
+        let Some(Moved { location, .. }) = &self.moved_to else { return Ok(()) };
+        Err(Error::config(format!("it was rebuilt at {location}"))
+            .with_hint("use that location, and delete this folder"))
+    }
+
+    /// What it is once its files have been rewritten. Later records are cast as the stored ones were.
+    pub(crate) fn retyped(&self, retypes: &[Retype]) -> Self {
+        let mut next = Self { retyping: None, ..self.clone() };
+        let of_integers = Action::Cast(Kind::Bigint, TimeFormat::Usual);
+        for retype in retypes {
+            if let Some(path) = retype.path(&next.columns).filter(|_| !self.is_flat()) {
+                let is_cast =
+                    |(own, action): &mut (Path, Action)| *own == path && (!retype.is_fold || *action == of_integers);
+                if next.choices.extract_if(.., is_cast).count() > 0 || !retype.is_fold {
+                    next.choices.push((path, Action::Cast(retype.kind, retype.format.clone())));
+                }
+            }
+            retype.apply(&mut next.columns);
+        }
+        let gone = self.columns.iter().filter(|old| next.columns.iter().all(|column| column.name != old.name));
+        next.retired.extend(gone.map(|old| old.name.clone()).collect::<Vec<_>>());
+        next.revised_from(self)
+    }
+
+    /// With the retype that is under way, if there is one.
+    pub(crate) fn once_retyped(&self) -> Self {
+        self.retyping.as_ref().map_or_else(|| self.clone(), |retyping| self.retyped(&retyping.retypes))
     }
 
     /// `parent` is the id of the root that takes this table for its child.
     pub(crate) fn check_settings(&self, target: &Target, parent: Option<&str>) -> Result<()> {
-        let format = if self.published_as.is_some() { TableFormat::Delta } else { TableFormat::Parquet };
-        if format != target.format {
-            let (stored, given) = (format.name(), target.format.name());
+        self.check_not_moved()?;
+        if self.format() != target.format {
+            let (stored, given) = (self.format().name(), target.format.name());
             return Err(Error::config(format!("it was made with the format {stored}, and is now given {given}"))
-                .with_hint("give the table's own format, or convert to a new location"));
+                .with_hint("give the table's own format, or `rebuild` it in a new location"));
         }
         match (self.parent.as_deref(), parent) {
             (None, None) => stored_shape::check(
                 &self.shape,
                 &stored_shape::settings(&target.shape),
                 (self.record_columns(), &self.columns),
+                &self.choices,
             )?,
             (own, parent) if own == parent => {}
             (_, None) => {
@@ -134,7 +196,7 @@ impl Ledger {
         };
         let (stored, given) = (show(self.partition_by.as_deref()), show(partition_by));
         Err(Error::config(format!("it was made with {stored}, and is now given {given}")).with_hint(
-            "give the table's own partition_by, convert to a new location, or delete the table's folder to start again",
+            "give the table's own partition_by, `rebuild` it in a new location, or delete the table's folder to start again",
         ))
     }
 
@@ -232,6 +294,7 @@ impl Ledger {
         delta::Definition {
             columns: &self.columns,
             keys: self.partition_names().map(str::to_owned).collect(),
+            epoch: self.epoch,
             retention,
         }
     }
@@ -261,6 +324,7 @@ impl Ledger {
             id: self.id.clone(),
             revision: self.revision,
             table,
+            retired: self.retired.clone(),
         }
     }
 

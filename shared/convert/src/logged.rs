@@ -4,9 +4,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use lakereflex_core::catalog::TableName;
-use lakereflex_core::config::{Compaction, Publish, SyncJob, Target};
+use lakereflex_core::config::{Publish, SyncJob, Target};
 use lakereflex_core::{Location, Result, Services};
-use lakereflex_tables::delta::{self, Load, Log, NewFile};
+use lakereflex_tables::delta::{self, Load, Log};
+use lakereflex_tables::rewrite::NewFile;
 use lakereflex_tables::{Head, Options, Publisher};
 
 use crate::Ledger;
@@ -32,8 +33,7 @@ pub struct Logs<'a> {
     pub services: &'a Services,
     pub table: &'a Location,
     pub heads: &'a Heads,
-    /// Unknown where a run only finishes what another left.
-    pub target: Option<&'a Target>,
+    pub target: &'a Target,
 }
 
 impl Logs<'_> {
@@ -63,18 +63,24 @@ impl Logs<'_> {
                 by_table.entry(prefix).or_default().push(load);
             }
         }
-        let settings = self.target.map_or_else(Compaction::default, |target| target.compaction.clone());
         // All are checked first, so that no child goes ahead of a root that is refused.
-        let (retention, mut checked) = (self.target.and_then(|target| target.retention), Vec::new());
+        let (retention, mut checked) = (self.target.retention, Vec::new());
         for (prefix, loads) in by_table {
             let ledger =
                 Ledger::read(&*self.services.store, &locate(self.table, prefix)).await?.ok_or_else(made_anew)?.value;
+            let is_unfit = |source: &Uploaded| {
+                source.output.epoch(prefix) != ledger.epoch
+                    && source.output.new_data_files().any(|file| split_prefix(file).0 == prefix)
+            };
+            if ledger.retyping.is_some() || sources.iter().any(is_unfit) {
+                return Err(made_anew());
+            }
             let log = self.read(prefix).await?;
             log.check(&ledger.in_log(retention), &loads)?;
             checked.push((log, ledger, loads));
         }
         for (mut log, ledger, loads) in checked.into_iter().rev() {
-            log.commit(&ledger.in_log(retention), loads, &settings).await?;
+            log.commit(&ledger.in_log(retention), loads, &self.target.compaction).await?;
         }
         Ok(())
     }
@@ -111,11 +117,10 @@ impl Logs<'_> {
 
     /// Publishes those of the table and its children that have a log.
     pub async fn publish(&self, name: &TableName, ledger: &Ledger) -> Result<()> {
-        let entries = self.target.map_or(&[][..], |target| &target.sync);
         for (prefix, name) in ledger.family(self.table, name) {
             let (table, is_known) = (locate(self.table, &prefix), self.heads().contains_key(&prefix));
             if is_known || delta::exists(&*self.services.store, &table).await? {
-                publish(self.services, entries, (&table, &name), Publish::Commit).await?;
+                publish(self.services, &self.target.sync, (&table, &name), Publish::Commit).await?;
             }
         }
         Ok(())

@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, HashSet};
 use lakereflex_core::state::STATE_FOLDER;
 use lakereflex_core::store::Version;
 use lakereflex_core::{Location, digest, hive};
-use lakereflex_tables::delta::Tag;
+use lakereflex_tables::rewrite::Tag;
 use serde::{Deserialize, Serialize};
 
 pub const REJECTS: &str = "_lakereflex/rejects/";
@@ -23,7 +23,7 @@ pub struct Receipt {
 }
 
 /// What one generation made.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Output {
     pub source_version: Version,
     /// Of the ledger whose columns the files have.
@@ -47,6 +47,15 @@ pub struct Output {
     pub is_redacted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub logged: Option<Logged>,
+    /// By each table's prefix, the epoch of the ledger whose columns its new files have, unless that is zero.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub epochs: BTreeMap<String, u64>,
+    /// Whether this version of the source is never read again, since the table is not to have all that it holds.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_pinned: bool,
+    /// Whether all that the source had is erased, so that its earlier files must go at once.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_forgotten: bool,
 }
 
 /// What it takes to tell whether a generation is in a Delta table's log.
@@ -68,12 +77,17 @@ impl Output {
         self.files.iter().find(|file| file.starts_with(REJECTS))
     }
 
+    pub fn epoch(&self, prefix: &str) -> u64 {
+        self.epochs.get(prefix).copied().unwrap_or(0)
+    }
+
     /// For a replay, which keeps the rows of the generation before it.
     pub fn go_on_from(&mut self, earlier: &Self) {
         self.records += earlier.records;
         self.filtered += earlier.filtered;
         self.reading.clone_from(&earlier.reading);
         self.selection.clone_from(&earlier.selection);
+        self.is_pinned = earlier.is_pinned;
         self.files.extend(earlier.files.iter().filter(|file| !file.starts_with(REJECTS)).cloned());
     }
 
@@ -143,11 +157,21 @@ impl Receipt {
     }
 
     pub fn location(table: &Location, source: &str) -> Location {
-        Self::folder(table).join(&format!("{}.json", source_id(source)))
+        Self::of_id(table, &source_id(source))
+    }
+
+    pub fn of_id(table: &Location, id: &str) -> Location {
+        Self::folder(table).join(&format!("{id}.json"))
     }
 
     pub fn done_version(&self, reading: Option<&str>) -> Option<&Version> {
-        (self.claim.is_none() && self.output.reading.as_deref() == reading).then_some(&self.output.source_version)
+        let is_done = self.claim.is_none() && self.output.reading.as_deref() == reading;
+        (is_done || self.output.is_pinned).then_some(&self.output.source_version)
+    }
+
+    /// The data files of earlier generations, whose rows must go wherever they are now.
+    pub fn replaced_data_files(&self) -> impl Iterator<Item = &String> {
+        self.superseded.iter().flat_map(|earlier| earlier.output.data_files_not_in(&self.output))
     }
 
     /// Everything that a next generation must delete.

@@ -1,15 +1,20 @@
 //! One table's receipts: reading and writing them, and finishing what they list.
 use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use lakereflex_core::config::Target;
 use lakereflex_core::state::{self, Stored};
 use lakereflex_core::store::Version;
 use lakereflex_core::{Error, Kind, Location, Result, Services};
 use lakereflex_tables::delta;
+use lakereflex_tables::rewrite::{Picker, Tag, values_in_path};
 
 use crate::Failure;
+use crate::existing::Existing;
 use crate::logged::{Heads, Logs, Uploaded};
-use crate::receipt::{Output, Receipt, Superseded, locate};
+use crate::plain::Plan;
+use crate::receipt::{Output, Receipt, Superseded, locate, split_prefix};
 use crate::table::made_anew;
 
 /// Polls, about three seconds in all, before a claim is taken over. That is always safe, but
@@ -21,6 +26,7 @@ const REQUESTS_AT_ONCE: usize = 32;
 pub struct Receipts<'a> {
     pub services: &'a Services,
     pub table: &'a Location,
+    pub target: &'a Target,
 }
 
 impl Receipts<'_> {
@@ -33,7 +39,16 @@ impl Receipts<'_> {
         self.read_at(&Receipt::location(self.table, &source.to_string())).await
     }
 
-    async fn read_at(&self, at: &Location) -> Result<Option<Stored<Receipt>>> {
+    /// All of them as they are, in no order.
+    pub async fn all(&self) -> Result<Vec<Stored<Receipt>>> {
+        let (store, folder) = (&*self.services.store, Receipt::folder(self.table));
+        let files = store.list(&folder).try_filter(|file| std::future::ready(file.location.key().ends_with(".json")));
+        let read =
+            files.map_ok(async |file| state::read(store, &file.location).await).try_buffer_unordered(REQUESTS_AT_ONCE);
+        read.try_filter_map(|receipt| std::future::ready(Ok(receipt))).try_collect().await
+    }
+
+    pub async fn read_at(&self, at: &Location) -> Result<Option<Stored<Receipt>>> {
         let mut receipt = state::read::<Receipt>(&*self.services.store, at).await?;
         for poll in 0..CLAIM_POLLS {
             if !receipt.as_ref().is_some_and(|receipt| self.is_being_written(&receipt.value)) {
@@ -63,10 +78,36 @@ impl Receipts<'_> {
             .await
     }
 
+    pub fn logs<'a>(&'a self, heads: &'a Heads) -> Logs<'a> {
+        Logs { services: self.services, table: self.table, heads, target: self.target }
+    }
+
+    /// The table, or the child whose files have this prefix.
+    pub async fn existing(&self, prefix: &str) -> Result<Option<Existing<'_>>> {
+        Existing::read(self.services, self.target, locate(self.table, prefix)).await
+    }
+
+    /// Whether each file of plain Parquet is there with the table's present types, or has had its rows rewritten.
+    async fn is_whole(&self, output: &Output) -> Result<bool> {
+        let is_there = async |file: &String| {
+            let ((prefix, path), is_in_place) =
+                (split_prefix(file), self.are_in_place(std::slice::from_ref(file)).await?);
+            let Some(tag) = Tag::of_file(path) else { return Ok(is_in_place) };
+            let Some(table) = self.existing(prefix).await? else { return Ok(false) };
+            match is_in_place {
+                true => Ok(table.ledger.epoch == output.epoch(prefix)),
+                false if !Plan::has_had_any(&*self.services.store, &table.root).await? => Ok(false),
+                false => table.has_rewritten(&values_in_path(path), &Picker::of_sources(move |own| *own == tag)).await,
+            }
+        };
+        stream::iter(&output.files).then(is_there).try_all(std::future::ready).await
+    }
+
     /// Whether a generation is whole. In a Delta table it is then committed, unless it was already.
     async fn finish(&self, source: &str, output: &Output, superseded: &[Superseded]) -> Result<bool> {
-        let Some(logged) = &output.logged else { return self.are_in_place(&output.files).await };
-        let logs = Logs { services: self.services, table: self.table, heads: &Heads::default(), target: None };
+        let Some(logged) = &output.logged else { return self.is_whole(output).await };
+        let heads = Heads::default();
+        let logs = self.logs(&heads);
         // Once it is committed, its files may be merged and deleted.
         if logs.has(source, logged).await? {
             return Ok(true);
@@ -97,14 +138,31 @@ impl Receipts<'_> {
         }
     }
 
-    /// With all of a receipt's files in place, deletes those that they replace and marks it done.
+    /// With all of a receipt's files in place, takes out what they replace and marks it done.
     /// Gives `false` if a later generation has taken over.
-    pub async fn complete(&self, Stored { value: mut receipt, version }: Stored<Receipt>) -> Result<bool> {
-        let (now, listed) = (self.services.clock.now().as_secs(), receipt.superseded.len());
+    pub async fn complete(&self, receipt: Stored<Receipt>) -> Result<bool> {
+        let deleted_at = self.delete_replaced(&receipt.value).await?;
+        self.purge(&[&receipt.value]).await?;
+        self.mark_done(receipt, deleted_at).await
+    }
+
+    /// Gives the time at which it began, in seconds.
+    pub async fn delete_replaced(&self, receipt: &Receipt) -> Result<u64> {
+        let now = self.services.clock.now().as_secs();
         for earlier in &receipt.superseded {
             self.delete_files(&earlier.output.files_replaced_by(&receipt.output)).await?;
         }
-        receipt.superseded.retain(|earlier| earlier.deadline >= now);
+        Ok(now)
+    }
+
+    /// Generations whose writers could still write after `deleted_at` stay listed.
+    pub async fn mark_done(
+        &self,
+        Stored { value: mut receipt, version }: Stored<Receipt>,
+        deleted_at: u64,
+    ) -> Result<bool> {
+        let listed = receipt.superseded.len();
+        receipt.superseded.retain(|earlier| earlier.deadline >= deleted_at);
         let is_unchanged = receipt.claim.take().is_none() && receipt.superseded.len() == listed;
         if is_unchanged || self.write(&receipt, Some(&version)).await?.is_some() {
             return Ok(true);
@@ -150,29 +208,44 @@ impl Receipts<'_> {
         Err(half_done(Kind::Other, "so only some of its rows are in the table").with_hint("put the object back"))
     }
 
-    /// Settles the receipts that a run did not come by: those of sources that are gone, or that have `failed`.
-    pub async fn settle_others(&self, handled: &[&Location], failed: &HashSet<Location>) -> Vec<Failure> {
+    /// Settles the receipts, of those written `since` a time, that a run did not come by: those of sources that are
+    /// gone, or that have `failed`. Also gives the sources that are there, and whose writers have given up.
+    pub async fn settle_others(
+        &self,
+        handled: &[&Location],
+        failed: &HashSet<Location>,
+        since: Duration,
+    ) -> (Vec<Failure>, Vec<Location>) {
         let handled: HashSet<_> =
             handled.iter().map(|source| Receipt::location(self.table, &source.to_string())).collect();
-        let settle = async |at: Location| -> Result<Option<Failure>> {
-            let Some(receipt) = self.read_at(&at).await? else { return Ok(None) };
+        let settle = async |at: Location| -> Result<(Option<Failure>, Option<Location>)> {
+            let Some(receipt) = self.read_at(&at).await? else { return Ok((None, None)) };
             let source = Location::parse(&receipt.value.source)?;
-            // A source that came after the listing is some function's work.
             if receipt.value.claim.is_some()
+                && !receipt.value.output.is_pinned
                 && !failed.contains(&source)
                 && self.services.store.head(&source).await?.is_some()
             {
-                return Ok(None);
+                return Ok((None, (!self.is_being_written(&receipt.value)).then_some(source)));
             }
-            Ok(self.settle(receipt).await.err().map(|error| Failure { source, error }))
+            Ok((self.settle(receipt).await.err().map(|error| Failure { source, error }), None))
         };
         let folder = Receipt::folder(self.table);
         let others = self.services.store.list(&folder).try_filter(|entry| {
-            std::future::ready(entry.location.key().ends_with(".json") && !handled.contains(&entry.location))
+            std::future::ready(
+                entry.location.key().ends_with(".json")
+                    && entry.modified >= since
+                    && !handled.contains(&entry.location),
+            )
         });
         let results = others.map_ok(|entry| settle(entry.location)).try_buffer_unordered(REQUESTS_AT_ONCE);
-        let failure =
-            |result: Result<_>| result.unwrap_or_else(|error| Some(Failure { source: folder.clone(), error }));
-        results.filter_map(|result| std::future::ready(failure(result))).collect().await
+        let note = async |(mut failures, mut left): (Vec<_>, Vec<_>), result: Result<_>| {
+            let (failure, source) =
+                result.unwrap_or_else(|error| (Some(Failure { source: folder.clone(), error }), None));
+            failures.extend(failure);
+            left.extend(source);
+            (failures, left)
+        };
+        results.fold(Default::default(), note).await
     }
 }

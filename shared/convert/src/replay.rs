@@ -38,7 +38,7 @@ impl Converter {
                 let found = self.sources_with_rejects(target).await;
                 let found = found.map_err(|error| report.failures.push(Failure { source: target.root.clone(), error }));
                 for (table, object, size) in found.unwrap_or_default() {
-                    let Some(captures) = job.config.sources.iter().find_map(|source| source.matches(&object)) else {
+                    let Some(captures) = job.captures(&object) else {
                         continue;
                     };
                     let own = target.table_for(&captures);
@@ -63,8 +63,7 @@ impl Converter {
         for table in Roster::read(store, target).await?.tables() {
             let source_of = async |file: Entry| {
                 let id = file.location.name().split('-').next().unwrap_or_default();
-                let receipt =
-                    state::read::<Receipt>(store, &Receipt::folder(&table).join(&format!("{id}.json"))).await?;
+                let receipt = state::read::<Receipt>(store, &Receipt::of_id(&table, id)).await?;
                 receipt
                     .map(|receipt| Ok::<_, Error>((table.clone(), Location::parse(&receipt.value.source)?, file.size)))
                     .transpose()

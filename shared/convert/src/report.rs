@@ -1,8 +1,10 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use lakereflex_core::{Error, Location, as_text};
-use lakereflex_tables::delta::Compacted;
+use lakereflex_core::{Error, Kind, Location, as_text};
+use lakereflex_tables::rewrite::Compacted;
 use serde::Serialize;
+
+use crate::{Forgotten, Retyped};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Counts {
@@ -69,6 +71,8 @@ pub struct TableReport {
     pub children: BTreeMap<String, u64>,
     #[serde(skip)]
     pub(crate) record_path: Option<String>,
+    #[serde(skip)]
+    pub(crate) last_failure: Option<Error>,
 }
 
 impl TableReport {
@@ -121,13 +125,25 @@ pub struct Report {
     pub unseen_fields: Vec<String>,
     pub tables: Vec<TableReport>,
     pub failures: Vec<Failure>,
-    /// Delta tables whose files a sweep merged or deleted.
+    /// Tables whose files a sweep merged or deleted.
     pub compacted: Vec<Compacted>,
-    /// Delta tables that it could not compact, publish or tidy.
+    /// Tables whose whole numbers and fractions it folded into one column.
+    pub folded: Vec<Retyped>,
+    /// Those that are too large for that, and wait for `retype`.
+    pub waiting_to_fold: Vec<Retyped>,
+    /// Tables that lost the rows of deleted objects.
+    pub forgotten: Vec<Forgotten>,
+    /// Tables that it could not fold, compact, publish or tidy.
     pub upkeep_failures: Vec<Failure>,
 }
 
 impl Report {
+    /// Those that cannot be converted as they are.
+    pub(crate) fn bad_sources(&self) -> HashSet<Location> {
+        let bad = self.failures.iter().filter(|failure| failure.error.kind() == Kind::BadData);
+        bad.map(|failure| failure.source.clone()).collect()
+    }
+
     pub(crate) fn skip(&mut self, object: &Location) {
         self.skipped += 1;
         self.first_skipped.get_or_insert_with(|| object.to_string());

@@ -12,7 +12,7 @@ use crate::partitioning::{self, From};
 use crate::publish::Publisher;
 use crate::receipt::Receipt;
 use crate::sources::{Fresh, SOURCES_AT_ONCE, Sources};
-use crate::table::{Memory, Table};
+use crate::table::{Memory, Table, selection};
 use crate::{Converter, Ledger, TableReport};
 
 /// Tries for an object whose receipt or table a rival changes meanwhile.
@@ -36,6 +36,10 @@ pub async fn convert<'a>(converter: &Converter, mut pending: Vec<(&mut Member<'_
             }
             let (again, lasting): (Vec<_>, Vec<_>) =
                 failed.into_iter().partition(|(_, error)| error.kind() == Kind::Conflict && attempt < ATTEMPTS);
+            member.report.last_failure = lasting
+                .last()
+                .map(|(input, error)| error.clone().context(&input.location))
+                .or(member.report.last_failure.take());
             failures.extend(
                 lasting.into_iter().map(|(input, error)| (input, input.in_target(error, &member.report.table))),
             );
@@ -57,8 +61,9 @@ async fn publish<'a>(converter: &Converter, member: &mut Member<'_>, agreed: Agr
     let unchanged = settled.len() as u64 - missing;
     let receipts: Vec<_> = settled.into_iter().filter_map(|(input, receipt)| Some((input, receipt?))).collect();
     let done: Vec<_> = receipts.iter().map(|(_, receipt)| &receipt.value).collect();
-    let selection = table.selection();
-    let outdated = done.iter().filter(|receipt| receipt.output.selection != selection).count() as u64;
+    let selection = selection(&table.target.shape);
+    let outdated =
+        done.iter().filter(|receipt| receipt.output.selection != selection && !receipt.output.is_pinned).count() as u64;
     if let Some(foreign) = &table.foreign {
         let check =
             |source: &Fresh| partitions_of(source, "", &ledger).try_for_each(|values| foreign.check_partition(&values));

@@ -55,8 +55,17 @@ impl Converter {
                         ..TableReport::default()
                     };
                     let (services, shape, memory) = (&self.services, shape.clone(), Memory::default());
-                    let table =
-                        Table { services, target, shape, plain_name, location, memory, parent: None, foreign: None };
+                    let table = Table {
+                        services,
+                        target,
+                        shape,
+                        plain_name,
+                        location,
+                        memory,
+                        parent: None,
+                        foreign: None,
+                        dry_run: self.options.dry_run,
+                    };
                     here.push((Member { table, report }, Vec::new()));
                     here.len() - 1
                 });

@@ -128,6 +128,9 @@ async fn read_one(stager: &Stager<'_>, asked: &[(&Table<'_>, &Arc<Lane>, &Input<
     if input.is_replay {
         return join_all(asked.iter().map(|(table, lane, input)| replay::read(stager, table, lane, input))).await;
     }
+    if let Some(carried) = input.job.carried.get(&input.location) {
+        return join_all(asked.iter().map(|(table, lane, input)| carried.read(stager, table, lane, input))).await;
+    }
     // The receipt comes first: a claim made over it then proves that nobody has published a later reading.
     let receipt = async |(table, ..): &(&Table, _, _)| table.receipts().read(&input.location).await;
     let mut reads: Vec<_> = join_all(asked.iter().map(receipt))

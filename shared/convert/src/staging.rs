@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use lakereflex_core::store::{Opened, Version};
 use lakereflex_core::{Location, Result, blocking};
-use lakereflex_shred::{Lane, Outcome, Settings, Spool};
+use lakereflex_shred::{Lane, Outcome, Settings, Spool, stage_json};
 
 use crate::shares::Flow;
 use crate::{Converter, Progress, processors};
@@ -34,6 +34,15 @@ impl<'a> Stager<'a> {
     pub fn new(converter: &'a Converter, sources: usize) -> Self {
         let spool = Arc::new(Spool::new(converter.options.spool_memory));
         Self { converter, spool, processors: converter.processors.flow(1), is_alone: sources == 1 }
+    }
+
+    /// For JSON that is at hand.
+    pub async fn read_json(&self, text: Box<dyn Read + Send>, size: u64, settings: Settings) -> Result<Vec<Outcome>> {
+        let options = &self.converter.options;
+        let (settings, spool) =
+            (Settings { threads: 1, chunk_size: options.chunk_size, ..settings }, self.spool.clone());
+        processors::run(self.processors.take(1, 0).await?, size, move || stage_json(text, size, &settings, &spool))
+            .await
     }
 
     /// Gives a reading for each lane. One that is paired with the object's version does not need it.

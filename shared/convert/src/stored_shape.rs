@@ -1,7 +1,7 @@
 //! The settings that a table's columns follow from. Once a field has a column, those for that field are fixed.
 use lakereflex_core::config::{ShapeSettings, Written};
 use lakereflex_core::{Error, Result};
-use lakereflex_schema::{Column, Path, RowKey, Step};
+use lakereflex_schema::{Action, Column, Path, RowKey, Step};
 use lakereflex_shred::Shape;
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +11,17 @@ pub struct Setting {
     /// Empty if it is for the whole table.
     path: String,
     value: String,
+}
+
+impl Setting {
+    pub fn is_match_catalog(&self) -> bool {
+        self.key == "choices" && self.value.trim() == "match_catalog"
+    }
+
+    /// Its path and value, if it has this key.
+    pub fn of(&self, key: &str) -> Option<(&str, &str)> {
+        (self.key == key).then_some((&self.path, &self.value))
+    }
 }
 
 impl std::fmt::Display for Setting {
@@ -69,13 +80,25 @@ fn has_column(columns: &[Column], steps: &[&Step], stored: &[Setting]) -> bool {
         })
 }
 
-/// `columns` are those of the records before any are flattened, and `flat` the table's.
-pub fn check(stored: &[Setting], given: &[Setting], (columns, flat): (&[Column], &[Column])) -> Result<()> {
+/// `columns` are those of the records before any are flattened, and `flat` the table's. A field that the ledger's
+/// `choices` cast, as after a retype, keeps its type whatever `resolve` says.
+pub fn check(
+    stored: &[Setting],
+    given: &[Setting],
+    (columns, flat): (&[Column], &[Column]),
+    choices: &[(Path, Action)],
+) -> Result<()> {
+    let is_cast = |field: &Path| {
+        choices
+            .iter()
+            .any(|(own, action)| matches!(action, Action::Cast(..)) && own.may_hold(field) && field.may_hold(own))
+    };
     let path = |setting: &Setting| Path::parse(&setting.path);
     let is_selected =
         |field: &Path| given.iter().any(|own| own.key == "select" && path(own).is_some_and(|own| own.may_hold(field)));
     let is_fixed = |setting: &&Setting| match path(setting) {
         None => true,
+        Some(field) if setting.key == "resolve" && is_cast(&field) => false,
         Some(field) if setting.key == "select" && is_selected(&field) => false,
         Some(field) => {
             [columns, flat].iter().any(|columns| has_column(columns, &field.keys().collect::<Vec<_>>(), stored))
@@ -87,7 +110,8 @@ pub fn check(stored: &[Setting], given: &[Setting], (columns, flat): (&[Column],
         (_, Some(new)) => format!("it was made without {new}, which would change the columns that it has"),
         _ => return Ok(()),
     };
-    Err(Error::config(cause).with_hint("give the table's own settings, or convert to a new location"))
+    Err(Error::config(cause)
+        .with_hint("give the table's own settings, `retype` the column, or `rebuild` the table in a new location"))
 }
 
 /// Partitions come from the shaped records, so that a dropped field shows in no folder's name.

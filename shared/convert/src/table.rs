@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::{TryStreamExt, future};
 use lakereflex_core::catalog::{self, TableName, register};
-use lakereflex_core::config::{TableFormat, Target};
+use lakereflex_core::config::{ShapeSettings, TableFormat, Target};
 use lakereflex_core::state::{self, Stored};
 use lakereflex_core::store::Opened;
 use lakereflex_core::{Error, Kind, Location, Result, Services, blocking, digest};
@@ -13,6 +13,7 @@ use lakereflex_shred::Shape;
 use lakereflex_tables::{delta, published_from};
 
 use crate::Ledger;
+use crate::existing::Existing;
 use crate::foreign::Foreign;
 use crate::logged::{Heads, Logs};
 use crate::receipt::prefix_of;
@@ -45,10 +46,18 @@ pub struct Table<'a> {
     pub parent: Option<String>,
     /// With match_catalog, as the round found it.
     pub foreign: Option<Foreign>,
+    pub dry_run: bool,
 }
 
 pub fn made_anew() -> Error {
-    Error::new(Kind::Conflict, "the table was deleted or made anew meanwhile")
+    Error::new(Kind::Conflict, "the table was deleted, retyped or made anew meanwhile")
+}
+
+/// Names the settings that choose a table's rows and fields, which can change under objects that are converted.
+pub fn selection(shape: &ShapeSettings) -> Option<String> {
+    let texts: Vec<_> =
+        shape.filter.iter().chain(shape.select.iter().flatten()).chain(&shape.drop).map(|own| &*own.text).collect();
+    (!texts.is_empty()).then(|| digest(texts.join("\n").as_bytes()))
 }
 
 impl Table<'_> {
@@ -66,7 +75,7 @@ impl Table<'_> {
 
     /// Of a Delta table.
     pub fn logs(&self) -> Option<Logs<'_>> {
-        let (services, heads, target) = (self.services, &self.memory.heads, Some(self.target));
+        let (services, heads, target) = (self.services, &self.memory.heads, self.target);
         (self.target.format == TableFormat::Delta).then_some(Logs { services, table: &self.location, heads, target })
     }
 
@@ -78,26 +87,27 @@ impl Table<'_> {
         }
     }
 
-    /// Names the settings that choose its rows and fields, which can change under objects that are converted.
-    pub fn selection(&self) -> Option<String> {
-        let shape = &self.target.shape;
-        let texts: Vec<_> =
-            shape.filter.iter().chain(shape.select.iter().flatten()).chain(&shape.drop).map(|own| &*own.text).collect();
-        (!texts.is_empty()).then(|| digest(texts.join("\n").as_bytes()))
-    }
-
     pub fn prefix_in_receipts(&self) -> String {
         if self.parent.is_some() { prefix_of(&self.location) } else { String::new() }
     }
 
     pub fn receipts(&self) -> Receipts<'_> {
-        Receipts { services: self.services, table: &self.location }
+        Receipts { services: self.services, table: &self.location, target: self.target }
     }
 
     /// `None` if the table does not exist yet.
     pub async fn ledger(&mut self) -> Result<Option<Arc<Ledger>>> {
         if self.memory.ledger.is_none() {
             self.read_ledger().await?;
+        }
+        if let Some(stored) =
+            self.memory.ledger.as_ref().filter(|stored| stored.value.retyping.is_some() && !self.dry_run)
+        {
+            let (root, ledger) = (self.location.clone(), (*stored.value).clone());
+            Existing { services: self.services, target: self.target, root, ledger }.finish_retype().await?;
+            self.read_ledger().await?;
+            // Its columns are the old ones, so nothing may be written by it.
+            self.memory.ledger.iter().all(|stored| stored.value.retyping.is_none()).ok_or_else(made_anew)?;
         }
         let ledger = self.memory.ledger.as_ref().map(|stored| stored.value.clone());
         let fits = ledger.iter().try_for_each(|ledger| ledger.check_settings(self.target, self.parent.as_deref()));
@@ -173,7 +183,8 @@ impl Table<'_> {
 
     /// A catalog entry is ours to replace only if we made it and its own table is gone.
     async fn check_replaceable(&self, name: &TableName, present: &catalog::Table) -> Result<()> {
-        let other = &present.storage.location;
+        let other =
+            &register::home_of(present).map_or_else(|| present.storage.location.clone(), |home| home.to_string());
         let is_delta = self.logs().is_some();
         let cause = if is_delta && register::is_ours(present) || !is_delta && published_from(present).is_some() {
             format!("the table {name} exists in another format")
@@ -186,7 +197,7 @@ impl Table<'_> {
         } else {
             return Ok(());
         };
-        Err(Error::config(cause).with_hint("choose another table name or database"))
+        Err(Error::config(cause).with_hint("choose another table name or database, or move the table with `rebuild`"))
     }
 
     /// Brings the catalog's table up to `ledger`, and each of `partitions` up to the revision of its widest

@@ -1,93 +1,175 @@
-//! Keeps our Delta tables fast and small: compacts them, publishes that, and deletes what has outlived its retention.
-use lakereflex_core::catalog::TableName;
-use lakereflex_core::config::{Compaction, Publish, SyncJob, TableFormat, Target};
-use lakereflex_core::{Error, Location, Result};
-use lakereflex_tables::delta::{self, Compacted, Eagerness, Log};
+//! Keeps our tables whole, fast and small: finishes what crashes left, folds numbers, compacts, and deletes what
+//! nothing needs.
+use std::collections::HashSet;
+use std::time::Duration;
 
-use crate::receipt::locate;
-use crate::{Converter, Failure, Ledger, Report, logged};
+use lakereflex_core::catalog::TableName;
+use lakereflex_core::config::{Compaction, ConvertJob, Publish, TableFormat, Target};
+use lakereflex_core::state::STATE_FOLDER;
+use lakereflex_core::store::{ABANDONED_AFTER, abandon_uploads};
+use lakereflex_core::{Error, Location, Notice, Result};
+use lakereflex_schema::number_folds;
+use lakereflex_tables::delta::{self, Log};
+use lakereflex_tables::rewrite::{self, Compacted, Eagerness};
+
+use crate::existing::Existing;
+use crate::receipts::Receipts;
+use crate::{Converter, Failure, Ledger, Named, Report, logged};
 
 impl Converter {
-    /// Compacts a Delta table. Another writer's is refused unless all who write to it `commit_conditionally`.
-    pub async fn compact(
+    pub async fn compact(&self, named: &Named) -> Result<Compacted> {
+        let table = named.open(self).await?;
+        if table.ledger.is_foreign() {
+            return Err(Error::config(format!(
+                "match_catalog made {}, and its entry is not ours to switch",
+                table.root
+            )));
+        }
+        self.compact_and_tidy(&table, table.ledger.published_as.as_ref(), Some(Eagerness::Asked)).await
+    }
+
+    /// A Delta table that `convert` did not make is refused unless all who write to it `commit_conditionally`.
+    pub async fn compact_others(
         &self,
         table: &Location,
         settings: &Compaction,
-        entries: &[SyncJob],
         commit_conditionally: bool,
     ) -> Result<Compacted> {
-        let store = &*self.services.store;
-        if !delta::exists(store, table).await? {
-            return Err(Error::config(format!("{table} is not a Delta table, and only those are compacted")));
+        if !delta::exists(&*self.services.store, table).await? {
+            return Err(Error::config(format!(
+                "{table} is neither a converted table nor a Delta table, and only those are compacted"
+            )));
         }
-        match Ledger::read(store, table).await?.and_then(|ledger| ledger.value.published_as) {
-            Some(name) => self.keep_up((table, &name), Some((settings, Eagerness::Asked)), entries).await,
-            None if commit_conditionally || self.options.dry_run => {
-                Log::new(&self.services, table).compact(settings, Eagerness::Asked, self.options.dry_run).await
-            }
-            None => Err(Error::config(format!("{table} has other writers, and its log does not show how they commit"))
+        if !commit_conditionally && !self.options.dry_run {
+            return Err(Error::config(format!("{table} has other writers, and its log does not show how they commit"))
                 .with_hint(
                     "pass --writers-commit-conditionally if all of them do, as current delta-rs and delta_kernel do. \
-                     Beside Spark's default log store for S3, or the one on DynamoDB, a commit could be lost",
-                )),
+                 Beside Spark's default log store for S3, or the one on DynamoDB, a commit could be lost",
+                ));
         }
+        Log::new(&self.services, table).compact(settings, Eagerness::Asked, self.options.dry_run).await
     }
 
-    async fn keep_up(
+    /// `name` is that of a Delta table. With no `eagerness`, nothing is merged.
+    async fn compact_and_tidy(
         &self,
-        (table, name): (&Location, &TableName),
-        compaction: Option<(&Compaction, Eagerness)>,
-        entries: &[SyncJob],
+        table: &Existing<'_>,
+        name: Option<&TableName>,
+        eagerness: Option<Eagerness>,
     ) -> Result<Compacted> {
-        let mut log = Log::new(&self.services, table);
-        let compacted = match compaction {
-            Some((settings, eagerness)) => log.compact(settings, eagerness, self.options.dry_run).await,
-            None => Ok(Compacted { location: table.to_string(), ..Compacted::default() }),
+        let (dry_run, nothing) =
+            (self.options.dry_run, Compacted { location: table.root.to_string(), ..Compacted::default() });
+        let compacted = match (eagerness, name) {
+            (Some(eagerness), Some(_)) => table.log().compact(&table.settings(), eagerness, dry_run).await,
+            (Some(eagerness), None) => table.compact_plain(&self.options.database, eagerness, dry_run).await,
+            (None, Some(_)) => Ok(nothing),
+            (None, None) => table.settle_plans().await.map(|_| nothing),
         };
-        if self.options.dry_run {
+        if dry_run {
             return compacted;
         }
         // Also after a failure, since a crash may have left a commit unpublished. No file goes that a manifest lists.
-        logged::publish(&self.services, entries, (table, name), Publish::Schedule).await?;
-        Ok(Compacted { files_deleted: log.maintain().await?, ..compacted? })
+        let deleted = match name {
+            Some(name) => {
+                logged::publish(&self.services, &table.target.sync, (&table.root, name), Publish::Schedule).await?;
+                table.log().maintain().await?
+            }
+            None => table.clear_staging(Some(ABANDONED_AFTER)).await?,
+        };
+        let is_ours = |key: &str| rewrite::is_ours(key) || key.contains(STATE_FOLDER);
+        Ok(Compacted {
+            files_deleted: deleted + abandon_uploads(&self.services, &table.root, is_ours).await?,
+            ..compacted?
+        })
+    }
+
+    /// Finishes the conversions that a crash cut short, among the receipts written `since` a time, and keeps a table up.
+    pub async fn keep_up(&self, jobs: &[ConvertJob], named: &Named, since: Duration) -> Report {
+        let receipts = Receipts { services: &self.services, table: &named.root, target: &named.target };
+        let (failures, left) = receipts.settle_others(&[], &HashSet::new(), since).await;
+        let notices: Vec<_> = left.into_iter().map(Notice::created).collect();
+        let mut report = self.on_notices(jobs, &notices).await.0;
+        let bad = report.bad_sources();
+        report.failures.extend(if bad.is_empty() {
+            failures
+        } else {
+            receipts.settle_others(&[], &bad, since).await.0
+        });
+        self.keep_up_family(&named.target, &named.root, &mut report).await;
+        report
     }
 
     /// For one of a target's tables, with its children. A table that fails does not hold up the next.
     pub(crate) async fn keep_up_family(&self, target: &Target, root: &Location, report: &mut Report) {
-        if target.format != TableFormat::Delta {
-            return;
-        }
-        let store = &*self.services.store;
-        let family = Ledger::read(store, root).await.map(|ledger| {
-            let Some((ledger, stored)) =
-                ledger.and_then(|ledger| Some((ledger.value.clone(), ledger.value.published_as?)))
-            else {
-                return Vec::new();
-            };
+        let (mut failures, ledger) = (Vec::new(), Ledger::read(&*self.services.store, root).await);
+        let ledger =
+            ledger.map_err(|error| failures.push((root.clone(), error))).ok().flatten().map(|ledger| ledger.value);
+        if let Some(ledger) = ledger.filter(|ledger| ledger.moved_to.is_none()) {
             // The captures of a table whose sources have expired are known only from its ledger.
+            let in_config = || self.plain_name(&target.table_for(&Default::default()).1);
             let name =
-                if target.has_captures() { stored } else { self.plain_name(&target.table_for(&Default::default()).1) };
-            ledger.family(root, &name)
-        });
-        let family = family.map_err(|error| report.upkeep_failures.push(Failure { source: root.clone(), error }));
-        for (prefix, name) in family.unwrap_or_default() {
-            let (table, compaction) = (locate(root, &prefix), &target.compaction);
-            // `sort_by` names the root's columns.
-            let compaction = Compaction {
-                sort_by: if prefix.is_empty() { compaction.sort_by.clone() } else { Vec::new() },
-                ..*compaction
-            };
-            let kept = async {
-                let compaction = target.compacts.then_some((&compaction, Eagerness::Unasked));
-                match delta::exists(store, &table).await? {
-                    true => self.keep_up((&table, &name), compaction, &target.sync).await,
-                    false => Ok(Compacted::default()),
+                ledger.published_as.clone().map(|stored| if target.has_captures() { stored } else { in_config() });
+            let children =
+                ledger.children.iter().map(|child| (child.location(root), name.as_ref().map(|name| child.name(name))));
+            for (table, name) in children.chain([(root.clone(), name.clone())]) {
+                match Existing::read(&self.services, target, table.clone()).await {
+                    Ok(None) => {}
+                    Ok(Some(existing)) => {
+                        failures.extend(
+                            self.fold(&existing, report)
+                                .await
+                                .err()
+                                .map(|error| (table.clone(), error.context(&table))),
+                        );
+                        let eagerness = (target.compacts && !ledger.is_foreign()).then_some(Eagerness::Unasked);
+                        match self.compact_and_tidy(&existing, name.as_ref(), eagerness).await {
+                            Ok(kept) => {
+                                report.compacted.extend((kept.files_merged + kept.files_deleted > 0).then_some(kept))
+                            }
+                            Err(error) => failures.push((table, error)),
+                        }
+                    }
+                    Err(error) => failures.push((table, error)),
                 }
-            };
-            match kept.await {
-                Ok(kept) => report.compacted.extend((kept.files_merged + kept.files_deleted > 0).then_some(kept)),
-                Err(error) => report.upkeep_failures.push(Failure { source: table, error }),
             }
+        }
+        self.note_failure(root, failures.last().map(|(_, error)| error)).await;
+        report.upkeep_failures.extend(failures.into_iter().map(|(source, error)| Failure { source, error }));
+    }
+
+    async fn fold(&self, table: &Existing<'_>, report: &mut Report) -> Result<()> {
+        table.finish_retype().await?;
+        let folds = number_folds(&table.ledger.once_retyped().columns);
+        if folds.is_empty() || !table.target.folds || table.ledger.is_foreign() {
+            return Ok(());
+        }
+        let planned = table.describe(&folds).await?;
+        if !table.is_delta() && planned.bytes > table.target.fold_limit {
+            report.waiting_to_fold.push(planned);
+            return Ok(());
+        }
+        let done = table.retype(&|ledger| Ok(number_folds(&ledger.columns)), &self.options.database, false).await?;
+        report.folded.extend((!done.columns.is_empty()).then_some(done));
+        Ok(())
+    }
+
+    /// So that what a run has added shows at once, also in a partition that is being compacted.
+    pub(crate) async fn show_late_arrivals(&self, jobs: &[ConvertJob], report: &mut Report) {
+        let changed = report.tables.iter().filter(|table| table.counts.objects > 0 && !self.options.dry_run);
+        for named in changed.filter_map(|table| Named::in_jobs(jobs, &Location::parse(&table.location).ok()?)) {
+            let settle = async {
+                if named.target.format == TableFormat::Parquet
+                    && let Some(root) = Existing::read(&self.services, &named.target, named.root.clone()).await?
+                {
+                    for table in root.children().await?.iter().chain([&root]) {
+                        table.settle_plans().await?;
+                    }
+                }
+                Ok(())
+            };
+            report
+                .upkeep_failures
+                .extend(settle.await.err().map(|error| Failure { source: named.root.clone(), error }));
         }
     }
 }

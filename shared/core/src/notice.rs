@@ -9,11 +9,17 @@ pub struct Notice {
     pub literal: Option<Location>,
     /// Whether it was deleted, and not created.
     pub is_gone: bool,
+    /// Whether a lifecycle rule deleted it, and not a request.
+    pub is_expired: bool,
     pub size: u64,
     pub version: Option<Version>,
 }
 
 impl Notice {
+    pub fn created(location: Location) -> Self {
+        Self { location, literal: None, is_gone: false, is_expired: false, size: 0, version: None }
+    }
+
     pub fn spellings(&self) -> impl Iterator<Item = &Location> {
         [&self.location].into_iter().chain(&self.literal)
     }

@@ -19,7 +19,7 @@ impl Services {
     pub fn in_memory() -> Self {
         let catalog = Arc::new(EmbeddedCatalog::in_memory());
         Self {
-            store: Arc::new(MemoryStore::default()),
+            store: Arc::new(MemoryStore::with_clock(Arc::new(SystemClock))),
             glue: catalog.clone(),
             embedded: catalog,
             clock: Arc::new(SystemClock),

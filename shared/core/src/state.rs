@@ -8,6 +8,9 @@ use crate::{Error, Location, Result};
 /// The folder under a table that holds our state. Engines skip names that start with `_`.
 pub const STATE_FOLDER: &str = "_lakereflex/";
 
+/// Holds the files that are about to take others' places in a table of plain Parquet.
+pub const STAGING_FOLDER: &str = "_lakereflex/rewrite/files/";
+
 const FORMAT: u32 = 1;
 
 /// A document, and the version that a later write must match.

@@ -6,18 +6,18 @@ use std::time::Duration;
 use lakereflex_core::catalog::TableName;
 use lakereflex_core::config::CrawlJob;
 use lakereflex_core::state::STATE_FOLDER;
-use lakereflex_core::store::Entry;
+use lakereflex_core::store::{Entry, listing};
 use lakereflex_core::{Location, Result, Services, digest};
 use lakereflex_schema::names::safe;
 
 use crate::group::{Group, Grouper};
 use crate::known::{Owner, Tables};
+use crate::lakes;
 use crate::objects::{Object, Shapes};
 use crate::paths::{is_hidden, is_readme, is_value, key_value};
 use crate::publish::{Outcome, Publisher};
 use crate::report::{Report, convert_hint};
 use crate::seen::Seen;
-use crate::{lakes, listing};
 
 /// Names that are tried for a new table.
 const MAX_NAMES: usize = 200;

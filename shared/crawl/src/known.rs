@@ -1,5 +1,5 @@
 //! The catalog's tables that lie at or under a root, or that we keep above it.
-use lakereflex_core::catalog::folder_of;
+use lakereflex_core::catalog::register::home_of;
 use lakereflex_core::catalog::{Parameters, Table};
 use lakereflex_core::config::CrawlJob;
 use lakereflex_core::{Location, Result, Services};
@@ -55,7 +55,7 @@ impl Tables {
     pub async fn read(services: &Services, database: &str, job: &CrawlJob) -> Result<Self> {
         let all = services.catalog_for(&job.root).tables(database).await?;
         let known = |(name, table): &(String, lakereflex_core::state::Stored<Table>)| {
-            let (folder, owner) = (folder_of(&table.value.storage.location)?, owner(&table.value));
+            let (folder, owner) = (home_of(&table.value)?, owner(&table.value));
             let is_near = folder.relative_to(&job.root).is_some()
                 || owner >= Owner::Adopted && job.root.relative_to(&folder).is_some();
             is_near.then(|| Known { name: name.clone(), folder, owner })

@@ -6,7 +6,6 @@ mod events;
 mod group;
 mod known;
 mod lakes;
-mod listing;
 mod objects;
 mod partitions;
 mod paths;

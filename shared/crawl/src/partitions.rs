@@ -5,10 +5,9 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 use lakereflex_core::catalog::folder_of;
 use lakereflex_core::catalog::register::mirror::{self, Place};
 use lakereflex_core::catalog::{Catalog, Partition, Table, TableName};
-use lakereflex_core::store::Store;
+use lakereflex_core::store::{Store, listing};
 use lakereflex_core::{Error, Kind, Location, Result};
 
-use crate::listing;
 use crate::paths::{is_hidden, place};
 use crate::report::{Report, TableReport};
 

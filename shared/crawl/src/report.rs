@@ -26,6 +26,14 @@ pub struct TableReport {
     pub notes: BTreeSet<String>,
 }
 
+impl TableReport {
+    pub fn has_changed(&self) -> bool {
+        self.is_new
+            || !self.changed_columns.is_empty()
+            || self.partitions_added + self.partitions_updated + self.partitions_dropped > 0
+    }
+}
+
 /// An object or folder that is in no table.
 #[derive(Debug, Serialize)]
 pub struct Problem {

@@ -46,7 +46,7 @@ impl Lake {
     async fn put(&self, path: &str, body: &str) -> Notice {
         let location = Location::s3("b", format!("d/{path}"));
         self.store.put(&location, body.to_owned().into(), Condition::Absent).await.unwrap();
-        Notice { location, literal: None, is_gone: false, size: body.len() as u64, version: None }
+        Notice { size: body.len() as u64, ..Notice::created(location) }
     }
 
     async fn crawl(&self) -> Report {

@@ -9,7 +9,7 @@ pub use lambda_runtime::Error as Fatal;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde::Serialize;
 use serde_json::{Value, json};
-pub use setup::Setup;
+pub use setup::{Setup, config_location};
 use tokio::sync::Mutex;
 
 /// Answers events one at a time, for as long as Lambda sends them. `answer` also gets the time that is left.
@@ -30,6 +30,18 @@ pub async fn serve(answer: impl AsyncFnMut(&Value, Option<Duration>) -> Answer) 
 pub fn log_report<T>((report, rest): (impl Serialize, T)) -> T {
     println!("{}", json!({"level": "INFO", "report": report}));
     rest
+}
+
+/// In CloudWatch's embedded format, which makes metrics of a log line. They go by the function's name.
+pub fn log_metrics(counts: &[(&str, u64)]) {
+    let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
+    let metrics: Vec<_> = counts.iter().map(|(name, _)| json!({"Name": name, "Unit": "Count"})).collect();
+    let mut line = json!({
+        "_aws": {"Timestamp": now, "CloudWatchMetrics": [{"Namespace": "lakereflex", "Dimensions": [["Function"]], "Metrics": metrics}]},
+        "Function": std::env::var("AWS_LAMBDA_FUNCTION_NAME").unwrap_or_default(),
+    });
+    counts.iter().for_each(|(name, count)| line[name] = (*count).into());
+    println!("{line}");
 }
 
 fn log_error(error: &Error) {

@@ -41,7 +41,12 @@ impl<T> Setup<T> {
     }
 }
 
+pub fn config_location() -> Result<Location> {
+    Location::parse(
+        &std::env::var(CONFIG_VARIABLE).map_err(|_| Error::config(format!("{CONFIG_VARIABLE} is not set")))?,
+    )
+}
+
 async fn load(services: &Services) -> Result<Stored<Config>> {
-    let at = std::env::var(CONFIG_VARIABLE).map_err(|_| Error::config(format!("{CONFIG_VARIABLE} is not set")))?;
-    Config::load(&*services.store, &Location::parse(&at)?).await
+    Config::load(&*services.store, &config_location()?).await
 }

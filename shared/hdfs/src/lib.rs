@@ -37,7 +37,13 @@ fn if_found<T>(result: hdfs_native::Result<T>, at: &Location) -> Result<Option<T
 
 fn entry(near: &Location, file: FileStatus) -> Entry {
     let (size, modified) = (file.length as u64, Duration::from_millis(file.modification_time));
-    Entry { location: near.with_key(file.path), size, version: Version(format!("{size}-{modified:?}")), modified }
+    Entry {
+        location: near.with_key(file.path),
+        size,
+        version: Version(format!("{size}-{modified:?}")),
+        modified,
+        is_archived: false,
+    }
 }
 
 fn read_only<T>(at: &Location) -> Result<T> {

@@ -7,6 +7,7 @@ pub mod names;
 mod observed;
 mod partition;
 mod path;
+mod retype;
 pub mod types;
 
 pub use choices::{Action, JsonType, TimeFormat, find_choices};
@@ -16,6 +17,7 @@ pub use maps::{KeepText, Maps};
 pub use observed::{Observed, ObservedList, ObservedObject};
 pub use partition::{RowKey, TimeUnit};
 pub use path::{Path, Step};
+pub use retype::{Retype, number_folds, siblings};
 
 /// Levels of a record that get columns. Lists in lists take three Parquet levels each, and readers stop at 100.
 pub const MAX_COLUMN_DEPTH: usize = 30;

@@ -20,13 +20,13 @@ mod typed;
 
 pub use encode::{Assembly, FileLayout, FilePlan, Footer, InFolder};
 pub use input::{Codec, Unpacked, as_text, other_format, unpack};
-pub use records::{record_lines, write_records};
-pub use rejects::{SetAside, offsets_of_rejects, redact};
-pub use shape::{Dimension, Shape, Steps};
+pub use records::{record_lines, retyped, write_records};
+pub use rejects::{SetAside, offsets_of_rejects, redact, without_rejects};
+pub use shape::{Dimension, PARENT_ID, Probe, ROW_ID, Shape, Steps, parse_action};
 pub use spool::{Blob, Spool};
 pub use stage::{
     Fixed, Keep, Lane, Outcome, Piece, Settings, Staged, StagedTable, check_table_count, observe_json, stage,
-    stage_rejects, too_many_paths,
+    stage_json, stage_rejects, too_many_paths,
 };
 
 /// Athena reads no larger row.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::delimited::retype_row;
 use crate::input::{Adapter, Lines, Place};
 use crate::json::is_one_value;
-use crate::{Blob, Lane, Spool};
+use crate::{Blob, Lane, Probe, Spool};
 
 /// Short junk lines take many times their size once described.
 const FLUSH_AT: usize = 1 << 20;
@@ -152,6 +152,24 @@ pub fn redact(lines: &[u8]) -> Vec<u8> {
 
 pub fn offsets_of_rejects(file: impl Read) -> Result<HashSet<u64>> {
     read_lines(BufReader::new(file)).map(|line| Ok(line?.offset)).collect()
+}
+
+/// A rejects file without the records that a probe has noted, and without the broken ones that mention its values.
+/// Also gives how many are left, and how many went.
+pub fn without_rejects(file: &[u8], probe: &Probe) -> Result<(Vec<u8>, u64, u64)> {
+    let (noted, mut kept, mut left, mut gone) = (probe.take_offsets(), Vec::new(), 0, 0);
+    for line in read_lines(file) {
+        let line = line?;
+        let decoded = line.base64.as_ref().and_then(|text| BASE64_STANDARD.decode(text).ok());
+        let broken = line.text.as_deref().map(str::as_bytes).or(decoded.as_deref()).filter(|_| line.rule.is_none());
+        if noted.contains(&line.offset) || broken.is_some_and(|text| probe.is_mentioned_in(text)) {
+            gone += 1;
+        } else {
+            left += 1;
+            line.write(&mut kept)?;
+        }
+    }
+    Ok((kept, left, gone))
 }
 
 /// Gives the records in a rejects file, and sets aside again those that are still broken.

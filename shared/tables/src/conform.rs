@@ -89,6 +89,19 @@ pub fn reads_as_is(fields: &[Field], held: &Fields) -> bool {
     finder.by_name.len() == held.len() && fields.iter().all(is_right)
 }
 
+/// Whether the table's columns also take all that the file holds.
+pub fn reads_whole(fields: &[Field], held: &Fields) -> bool {
+    let leaves = |fields: &Fields| {
+        let mut count = 0;
+        fields.filter_leaves(|_, _| {
+            count += 1;
+            true
+        });
+        count
+    };
+    reads_as_is(fields, held) && leaves(&arrow_fields(&held_part(fields, held))) == leaves(held)
+}
+
 fn is_same(kind: &Type, held: &DataType) -> bool {
     match (kind, held) {
         (Type::Struct(fields), DataType::Struct(held)) => reads_as_is(fields, held),

@@ -63,6 +63,15 @@ impl Served {
 }
 
 impl DataFile {
+    /// One whose rows are all live.
+    pub fn new(path: &str, size: u64) -> Self {
+        Self { path: path.into(), uri: None, size, deletes: None, iceberg: None, served: Served::AsIs }
+    }
+
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
     pub fn location(&self, root: &Location) -> Result<Location> {
         locate(root, &self.path)
     }

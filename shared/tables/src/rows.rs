@@ -33,6 +33,11 @@ impl Rows {
         Self { reader, root: head.root.clone(), delete_files }
     }
 
+    /// For a table with no log.
+    pub fn plain(store: &Arc<dyn Store>, root: &Location) -> Self {
+        Self { reader: Reader::new(store), root: root.clone(), delete_files: None }
+    }
+
     pub fn open(&self, file: &DataFile) -> Result<ParquetFile> {
         ParquetFile::open(&self.reader, file.location(&self.root)?, file.size)
     }

@@ -6,7 +6,7 @@ use lakereflex_core::store::Body;
 use lakereflex_core::{Error, Location, blocking, hive};
 use lakereflex_schema::names;
 use lakereflex_shred::{Assembly, Blob, FilePlan, Footer, redact};
-use lakereflex_tables::delta::NewFile;
+use lakereflex_tables::rewrite::NewFile;
 
 use super::{Part, Publisher};
 use crate::converter::Input;

@@ -5,7 +5,7 @@ use crate::lake::{Lake, normal};
 
 /// Converts each text in a run of its own, checks that its records come back, and gives the columns.
 async fn columns_after(texts: &[&str]) -> Vec<String> {
-    let (lake, mut expected) = (Lake::new(""), Vec::new());
+    let (lake, mut expected) = (Lake::new("fold = false"), Vec::new());
     for (index, text) in texts.iter().enumerate() {
         lake.add(&index.to_string(), text).await;
         expected.extend(

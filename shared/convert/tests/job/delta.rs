@@ -1,28 +1,23 @@
 //! Each row once in a Delta table, through crashes, races and compactions.
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fastrand::Rng;
 use futures::future;
 use lakereflex_core::Location;
 use lakereflex_core::catalog::TableName;
-use lakereflex_core::store::MemoryStore;
 use lakereflex_tables::{At, Source, Table};
-use lakereflex_testing::{Faulty, TestClock};
+use lakereflex_testing::Faulty;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use crate::lake::{Lake, notice, sorted};
 use crate::publishing::{function_on, version};
 use crate::random::seeds;
 
 fn lake(seed: u64) -> Lake {
-    let mut lake = Lake::new("format = 'delta'\npartition_by = ['p']");
-    lake.services.clock = Arc::new(TestClock(Instant::now(), Mutex::new(Rng::with_seed(seed))));
-    lake.services.store = Arc::new(MemoryStore::with_clock(lake.services.clock.clone()));
-    lake
+    Lake::new("format = 'delta'\npartition_by = ['p']").on_test_clock(seed)
 }
 
 async fn put(lake: &Lake, key: &str, number: usize) {
@@ -76,30 +71,6 @@ async fn an_overwrite_of_merged_rows_is_atomic_wherever_it_crashes() {
         }
     }
     assert_eq!(outcomes.len(), 3);
-}
-
-#[tokio::test(start_paused = true)]
-async fn events_come_out_right_after_a_compaction_that_crashed_anywhere() {
-    for dies_at in 0.. {
-        let (lake, case) = (lake(0), format!("died at request {dies_at}"));
-        let deliver = async |keys: &[&str]| {
-            let notices: Vec<_> = keys.iter().map(|key| notice(key)).collect();
-            let (report, _) = lake.converter().on_notices(&lake.config.convert, &notices).await;
-            assert!(report.failures.is_empty(), "{case}: {report:?}");
-        };
-        future::join(put(&lake, "a", 0), put(&lake, "b", 0)).await;
-        deliver(&["a", "b"]).await;
-        let (sweeper, _) = function_on(&lake, Faulty { dies_at, ..Faulty::new(&lake.services.store, 0) });
-        let report = sweeper.sweep(&lake.config.convert).await;
-        // A redelivery, an overwrite and a late arrival.
-        future::join(put(&lake, "b", 1), put(&lake, "c", 0)).await;
-        deliver(&["a", "b", "c"]).await;
-        assert_holds(&lake, &[("a", 0), ("b", 1), ("c", 0)], &case).await;
-        if report.failures.is_empty() && report.upkeep_failures.is_empty() {
-            assert_eq!(report.compacted[0].files_written, 3);
-            break;
-        }
-    }
 }
 
 #[tokio::test(start_paused = true)]

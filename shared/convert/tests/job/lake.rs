@@ -1,13 +1,17 @@
 use std::path::Path;
+use std::sync::{Arc, Mutex};
 
+use fastrand::Rng;
 use futures::TryStreamExt;
-use lakereflex_convert::{Converter, Options, Report};
+use lakereflex_convert::{Converter, Named, Options, Report};
 use lakereflex_core::catalog::{Table, TableName};
 use lakereflex_core::config::Config;
-use lakereflex_core::store::Condition;
+use lakereflex_core::store::{Condition, MemoryStore};
 use lakereflex_core::{Location, Notice, Services};
 use lakereflex_tables::{At, Source};
+use lakereflex_testing::TestClock;
 use serde_json::Value;
+use tokio::time::Instant;
 
 /// Sources in `s3://raw/`, and the table `lake.t` in `s3://lake/t/`.
 pub struct Lake {
@@ -21,7 +25,7 @@ pub fn table_name() -> TableName {
 }
 
 pub fn notice(key: &str) -> Notice {
-    Notice { location: Location::s3("raw", key), literal: None, is_gone: false, size: 0, version: None }
+    Notice::created(Location::s3("raw", key))
 }
 
 impl Lake {
@@ -34,6 +38,24 @@ impl Lake {
     pub fn with_config(config: &str) -> Self {
         let config = Config::parse(config, Path::new(".")).unwrap();
         Self { services: Services::in_memory(), config, options: Options { threads: 3, ..Options::new("lake") } }
+    }
+
+    /// For a test that pauses time. The store starts empty.
+    pub fn on_test_clock(mut self, seed: u64) -> Self {
+        self.services.clock = Arc::new(TestClock(Instant::now(), Mutex::new(Rng::with_seed(seed))));
+        self.services.store = Arc::new(MemoryStore::with_clock(self.services.clock.clone()));
+        self
+    }
+
+    pub async fn deliver(&self, keys: &[&str]) -> Report {
+        let notices: Vec<_> = keys.iter().map(|key| notice(key)).collect();
+        let (report, _) = self.converter().on_notices(&self.config.convert, &notices).await;
+        assert!(report.failures.is_empty(), "{report:?}");
+        report
+    }
+
+    pub async fn named(&self) -> Named {
+        self.converter().named(&self.config, "t").await.unwrap()
     }
 
     pub async fn put(&self, key: &str, body: impl AsRef<[u8]>) {

@@ -2,12 +2,17 @@
 #![cfg(test)]
 mod columns;
 mod delta;
+mod engine;
 mod fan_out;
+mod forget;
 mod framing;
 mod lake;
 mod partitions;
 mod publishing;
 mod random;
+mod rebuild;
 mod relationalize;
 mod replay;
+mod retype;
+mod rewriting;
 mod round_trip;

@@ -1,6 +1,6 @@
 //! Each row once, whatever happens on the way.
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -10,15 +10,13 @@ use lakereflex_core::catalog::{Column, EmbeddedCatalog};
 use lakereflex_core::store::Condition;
 use lakereflex_core::{Location, Services};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use crate::lake::{Lake, notice, sorted, table_name};
-use lakereflex_testing::{Faulty, TestClock};
+use lakereflex_testing::Faulty;
 
 fn lake(seed: u64) -> Lake {
-    let mut lake = Lake::new("partition_by = ['p']");
-    lake.services.clock = Arc::new(TestClock(Instant::now(), Mutex::new(Rng::with_seed(seed))));
-    lake
+    Lake::new("partition_by = ['p']").on_test_clock(seed)
 }
 
 pub fn function_on(lake: &Lake, store: Faulty) -> (Converter, Arc<Faulty>) {

@@ -1,12 +1,11 @@
 //! Set-aside records are converted again, each once.
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use fastrand::Rng;
 use lakereflex_convert::{Converter, Report};
 use lakereflex_core::store::Condition;
 use lakereflex_core::{Location, Services};
-use lakereflex_testing::{Faulty, TestClock};
+use lakereflex_testing::Faulty;
 use serde_json::{Value, json};
 
 use crate::lake::Lake;
@@ -46,8 +45,7 @@ impl Lake {
 }
 
 async fn after_a_fix(target: &str) -> Lake {
-    let mut lake = allowing(1, target);
-    lake.services.clock = Arc::new(TestClock(tokio::time::Instant::now(), Mutex::new(Rng::with_seed(0))));
+    let lake = allowing(1, target).on_test_clock(0);
     assert_eq!(lake.add("a", RECORDS).await.counts.rejected, 3);
     lake.with_job("validate = ['n <= 2']", target)
 }

@@ -24,9 +24,9 @@ async fn drifting_records_come_back() {
         let rng = &mut Rng::with_seed(seed);
         let settings = ["", "compression = 'zstd'", "partition_by = ['p']", "partition_by = ['a.b', 'day(b)', 'a']"]
             [rng.usize(..4)];
-        // Each run also compacts a Delta table, which merges files of different columns.
-        let is_delta = seed % 3 == 0;
-        let mut lake = Lake::new(&format!("{settings}\nformat = '{}'", if is_delta { "delta" } else { "parquet" }));
+        // A run that compacts merges files of different columns.
+        let upkeep = ["format = 'delta'", "quiet_minutes = 0\ngrace_minutes = 0", "fold = false"][seed as usize % 3];
+        let mut lake = Lake::new(&format!("{settings}\n{upkeep}"));
         lake.options.chunk_size = [300, 4_000, 1 << 20][rng.usize(..3)];
         lake.options.spool_memory = rng.usize(..20_000);
         let (mut expected, mut columns) = (Vec::new(), Vec::new());
@@ -44,6 +44,7 @@ async fn drifting_records_come_back() {
             assert_eq!((report.counts.records, report.counts.rejected), (records.len() as u64, 0), "seed {seed}");
             expected.extend(records.into_iter().map(normal));
 
+            columns.retain(|_| report.folded.is_empty());
             let now = lake.table().await.storage.columns;
             for (old, new) in std::mem::replace(&mut columns, now).iter().zip(&columns) {
                 assert!(
@@ -52,7 +53,7 @@ async fn drifting_records_come_back() {
                 );
             }
         }
-        let order = if is_delta || settings.contains("partition_by") { sorted } else { std::convert::identity };
+        let order = if seed % 3 < 2 || settings.contains("partition_by") { sorted } else { std::convert::identity };
         assert_eq!(order(lake.records().await), order(expected), "seed {seed}");
     }
 }

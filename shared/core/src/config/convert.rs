@@ -23,6 +23,8 @@ pub(super) struct ConvertSettings {
     record_path: Option<Spanned<String>>,
     unwrap: Option<Unwrap>,
     #[serde(default)]
+    on_delete: OnDelete,
+    #[serde(default)]
     parse_json: Vec<Spanned<String>>,
     #[serde(default)]
     lookup: Vec<LookupSettings>,
@@ -69,6 +71,15 @@ pub enum Miss {
     #[serde(alias = "nulls")]
     Null,
     Reject,
+}
+
+/// What becomes of a source's rows when someone deletes its object.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnDelete {
+    #[default]
+    Keep,
+    Forget,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -127,6 +138,7 @@ pub struct Reading {
 pub struct ConvertJob {
     pub sources: Vec<Source>,
     pub reading: Reading,
+    pub on_delete: OnDelete,
     pub parse_json: Vec<Written>,
     pub lookups: Vec<Lookup>,
     pub rules: Vec<Rule>,
@@ -157,6 +169,7 @@ impl ConvertJob {
         };
         Ok(Self {
             reading: Reading { text: text.map_err(blame)?, record_path, unwrap: settings.unwrap },
+            on_delete: settings.on_delete,
             parse_json: Written::all("parse_json", &settings.parse_json, config),
             lookups: settings
                 .lookup

@@ -14,7 +14,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use compaction::Compaction;
-pub use convert::{ConvertJob, Lookup, Miss, Reading, Rule, Unwrap};
+pub use convert::{ConvertJob, Lookup, Miss, OnDelete, Reading, Rule, Unwrap};
 pub use crawl::{CrawlJob, CrawlSettings, PartitionsJob};
 use serde::Deserialize;
 pub use shape::{Drift, Misfits, ShapeSettings};
@@ -73,7 +73,7 @@ fn syntax_error(cause: toml::de::Error) -> Error {
     let is_unknown =
         |keys: &[&str]| keys.iter().any(|key| cause.message().starts_with(&format!("unknown field `{key}`")));
     let error = Error::config(cause.to_string().trim_end());
-    if is_unknown(&["validate", "parse_json", "record_path", "unwrap"]) {
+    if is_unknown(&["validate", "parse_json", "record_path", "unwrap", "on_delete"]) {
         error.with_hint("it goes under [[convert]], above any [[convert.lookup]] or [[convert.target]]")
     } else if is_unknown(&["where", "select", "drop", "rename", "resolve", "choices", "drift", "relationalize"]) {
         error.with_hint("it goes under [[convert.target]]")

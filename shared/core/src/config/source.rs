@@ -52,6 +52,12 @@ impl Source {
     }
 }
 
+impl std::fmt::Display for Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}", self.root, self.rest.0)
+    }
+}
+
 fn pattern(rest: &Template) -> Result<Regex> {
     let parts = rest.parts();
     let mut pattern = String::from("^");

@@ -75,6 +75,10 @@ pub struct TargetSettings {
     pub file_mb: Option<NonZeroU16>,
     pub sort_by: Option<Vec<String>>,
     pub retention_hours: Option<u32>,
+    pub quiet_minutes: Option<u32>,
+    pub grace_minutes: Option<u32>,
+    pub fold: Option<bool>,
+    pub fold_mb: Option<u32>,
     pub max_tables: Option<usize>,
     pub weight: Option<NonZeroU16>,
     #[serde(rename = "where")]
@@ -112,6 +116,14 @@ pub struct Target {
     pub compaction: Compaction,
     /// How long a file stays once no version has it. Without one, the table's own setting holds.
     pub retention: Option<Duration>,
+    /// How long a partition of plain Parquet must have had no new file before a sweep compacts it.
+    pub quiet: Duration,
+    /// How long queries get to finish with a folder of plain Parquet before its files change.
+    pub grace: Duration,
+    /// Whether a sweep makes one column of a field's whole numbers and fractions.
+    pub folds: bool,
+    /// In bytes, the largest table of plain Parquet for which it does so.
+    pub fold_limit: u64,
     /// The config's entries, of which one may cover a Delta table of this target.
     pub sync: Arc<[SyncJob]>,
     pub max_tables: usize,
@@ -128,15 +140,16 @@ impl Target {
         if shape.select.as_ref().is_some_and(Vec::is_empty) {
             return Err(Error::config("`select` names no field").with_hint("leave it out to keep them all"));
         }
-        let of_delta = [
-            ("compact", settings.compact.is_some()),
-            ("file_mb", settings.file_mb.is_some()),
-            ("sort_by", settings.sort_by.is_some()),
-            ("retention_hours", settings.retention_hours.is_some()),
+        let of_one_format = [
+            ("retention_hours", settings.retention_hours, TableFormat::Delta),
+            ("quiet_minutes", settings.quiet_minutes, TableFormat::Parquet),
+            ("grace_minutes", settings.grace_minutes, TableFormat::Parquet),
+            ("fold_mb", settings.fold_mb, TableFormat::Parquet),
         ];
-        if let Some((key, _)) = of_delta.iter().find(|(_, is_given)| *is_given && settings.format != TableFormat::Delta)
+        if let Some((key, _, format)) =
+            of_one_format.iter().find(|(_, given, format)| given.is_some() && *format != settings.format)
         {
-            return Err(Error::config(format!("`{key}` goes with format = \"delta\"")));
+            return Err(Error::config(format!("`{key}` goes with format = \"{}\"", format.name())));
         }
         let location = Template(settings.location);
         let (root, rest) = location.split_folders();
@@ -173,12 +186,32 @@ impl Target {
                 compression: settings.compression,
             },
             retention: settings.retention_hours.map(|hours| Duration::from_hours(hours.into())),
+            quiet: Duration::from_mins(settings.quiet_minutes.unwrap_or(60).into()),
+            grace: Duration::from_mins(settings.grace_minutes.unwrap_or(10).into()),
+            folds: settings.fold.unwrap_or(true),
+            fold_limit: u64::from(settings.fold_mb.unwrap_or(1024)) << 20,
             sync: Arc::default(),
             max_tables: settings.max_tables.unwrap_or(100),
             weight: settings.weight.map_or(1, NonZeroU16::get),
             shape,
             line: None,
         })
+    }
+
+    /// With the default settings, for a table that no config names.
+    pub fn at(table: &Location, format: TableFormat) -> Result<Self> {
+        let settings = TargetSettings { location: "s3://bucket/".to_owned(), format, ..TargetSettings::default() };
+        Ok(Self { root: table.clone(), ..Self::new(settings, &[], "", Path::new("."))? })
+    }
+
+    /// The same settings, for just this table.
+    pub fn only_for(&self, table: &Location, name: &str) -> Self {
+        Self {
+            root: table.clone(),
+            rest: Template(String::new()),
+            table: Some(Template(name.to_owned())),
+            ..self.clone()
+        }
     }
 
     pub fn has_captures(&self) -> bool {

@@ -3,7 +3,7 @@ use std::io::{self, ErrorKind, IoSlice, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -11,10 +11,12 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use tempfile::NamedTempFile;
 use walkdir::{DirEntry, WalkDir};
 
-use super::{Body, Condition, Entry, Object, Opened, Store, Version};
+use super::{Body, Condition, Entry, IsOurs, Object, Opened, Store, Version};
 use crate::{Error, Location, Result, blocking};
 
 const PAGE: usize = 1_000;
+/// The leading dot hides an unfinished file from engines.
+const TEMPORARY: &str = ".lakereflex-";
 
 /// Files on local disk. A write shows whole or not at all, also between processes; it is not synced to the device.
 pub struct LocalStore;
@@ -42,7 +44,7 @@ fn version_of(file: &Metadata) -> Version {
 
 fn entry(location: Location, file: &Metadata) -> Entry {
     let modified = file.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
-    Entry { location, size: file.len(), version: version_of(file), modified }
+    Entry { location, size: file.len(), version: version_of(file), modified, is_archived: false }
 }
 
 fn open_file(path: &Path) -> io::Result<Option<(File, Metadata)>> {
@@ -55,10 +57,9 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new("/"))
 }
 
-/// The leading dot hides it from engines.
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix(".lakereflex-").permissions(Permissions::from_mode(0o666));
+    builder.prefix(TEMPORARY).permissions(Permissions::from_mode(0o666));
     // Making a folder locks its parent even if it exists, which would queue up all writers.
     builder.tempfile_in(folder_of(path)).or_else(|_| {
         fs::create_dir_all(folder_of(path))?;
@@ -222,6 +223,12 @@ impl Store for LocalStore {
 
     async fn delete(&self, at: &Location) -> Result<()> {
         on_path(at, |path| if_found(fs::remove_file(path)).map(drop)).await
+    }
+
+    async fn abandon_uploads(&self, folder: &Location, before: Duration, _: IsOurs) -> Result<u64> {
+        let is_abandoned = |file: &Entry| file.location.name().starts_with(TEMPORARY) && file.modified < before;
+        let files = self.list(folder).try_filter(|file| std::future::ready(is_abandoned(file)));
+        files.try_fold(0, async |count, file| self.delete(&file.location).await.map(|()| count + 1)).await
     }
 }
 

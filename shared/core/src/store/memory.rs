@@ -32,7 +32,13 @@ impl MemoryStore {
 }
 
 fn entry(location: &Location, (body, version, modified): &(Bytes, Version, Duration)) -> Entry {
-    Entry { location: location.clone(), size: body.len() as u64, version: version.clone(), modified: *modified }
+    Entry {
+        location: location.clone(),
+        size: body.len() as u64,
+        version: version.clone(),
+        modified: *modified,
+        is_archived: false,
+    }
 }
 
 #[async_trait]

@@ -1,4 +1,5 @@
 //! Object storage. Every implementation passes the suite in `shared/aws/tests/contract.rs`.
+pub mod listing;
 mod local;
 mod memory;
 
@@ -8,15 +9,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream, StreamExt};
 pub use local::LocalStore;
 pub use memory::MemoryStore;
 use serde::{Deserialize, Serialize};
 
-use crate::{Location, Result};
+use crate::{Kind, Location, Result, Services, blocking};
 
 /// Changes whenever an object's content does: on S3, the ETag.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Version(pub String);
 
 #[derive(Clone, Debug)]
@@ -44,6 +45,8 @@ pub struct Entry {
     pub version: Version,
     /// Since the Unix epoch.
     pub modified: Duration,
+    /// Whether it has a storage class from which it must be restored before it can be read.
+    pub is_archived: bool,
 }
 
 pub struct Object {
@@ -94,6 +97,43 @@ pub trait Store: Send + Sync {
 
     /// Succeeds also when there is nothing to delete.
     async fn delete(&self, at: &Location) -> Result<()>;
+
+    /// Discards and counts the unfinished uploads under a folder that began before a time. Where other writers'
+    /// cannot be told from ours, only those whose keys are `ours` go.
+    async fn abandon_uploads(&self, _folder: &Location, _before: Duration, _ours: IsOurs) -> Result<u64> {
+        Ok(0)
+    }
+}
+
+pub type IsOurs = fn(&str) -> bool;
+
+/// No writer takes this long.
+pub const ABANDONED_AFTER: Duration = Duration::from_hours(24);
+
+/// Discards and counts our uploads that crashes left. Without the right to list them, a lifecycle rule must do it.
+pub async fn abandon_uploads(services: &Services, folder: &Location, ours: IsOurs) -> Result<u64> {
+    match services.store.abandon_uploads(folder, services.clock.now().saturating_sub(ABANDONED_AFTER), ours).await {
+        Err(error) if error.kind() == Kind::Denied => Ok(0),
+        done => done,
+    }
+}
+
+/// Streams an object to a place that has none yet. Gives `false` if it is missing.
+pub async fn copy(store: &dyn Store, from: &Location, to: &Location) -> Result<bool> {
+    let Opened::Object(object) = store.open(from, None).await? else { return Ok(false) };
+    store.upload(to, body(object.reader)).await.map(|()| true)
+}
+
+pub fn body(reader: impl Read + Send + 'static) -> Body {
+    const PIECE: u64 = 4 << 20;
+    let pieces = stream::try_unfold(reader, |mut reader| {
+        blocking(move || {
+            let mut piece = Vec::with_capacity(PIECE as usize);
+            let length = reader.by_ref().take(PIECE).read_to_end(&mut piece)?;
+            Ok((length > 0).then(|| (vec![piece.into()], reader)))
+        })
+    });
+    pieces.boxed()
 }
 
 /// Sends each call to local disk or to S3, by its location.
@@ -143,5 +183,9 @@ impl<S: Store> Store for Routed<S> {
 
     async fn delete(&self, at: &Location) -> Result<()> {
         self.pick(at).delete(at).await
+    }
+
+    async fn abandon_uploads(&self, folder: &Location, before: Duration, ours: IsOurs) -> Result<u64> {
+        self.pick(folder).abandon_uploads(folder, before, ours).await
     }
 }

@@ -1,5 +1,6 @@
 //! Parquet back to the records that it was made from.
 mod patch;
+mod retype;
 mod view;
 
 use std::fmt::NumBuffer;
@@ -11,6 +12,7 @@ use lakereflex_core::{Error, Result};
 use lakereflex_schema::Column;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use patch::Patch;
+pub use retype::retyped;
 use view::Records;
 
 use crate::InFolder;

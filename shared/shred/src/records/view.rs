@@ -20,7 +20,7 @@ use super::{write_boolean, write_double, write_integer, write_string};
 
 /// The arrays of every type at one path. Lists and maps that run in parallel are given the offsets of the first.
 #[derive(Default)]
-struct View<'a> {
+pub struct View<'a> {
     booleans: Option<BooleanArray>,
     integers: Option<Int64Array>,
     doubles: Option<Float64Array>,
@@ -96,7 +96,7 @@ fn typed_values(array: &dyn Array) -> Option<Vec<Option<i128>>> {
     .find_map(|widen| widen(array))
 }
 
-fn span(offsets: &[i32], index: usize) -> Range<usize> {
+pub fn span(offsets: &[i32], index: usize) -> Range<usize> {
     offsets[index] as usize..offsets[index + 1] as usize
 }
 
@@ -116,7 +116,7 @@ fn aligned(elements: &ArrayRef, offsets: &[i32], first: &[i32]) -> Option<ArrayR
 }
 
 impl<'a> View<'a> {
-    fn add(&mut self, column: &'a Column, level: usize, mut array: &dyn Array) -> Option<()> {
+    pub fn add(&mut self, column: &'a Column, level: usize, mut array: &dyn Array) -> Option<()> {
         if column.is_wrapped(level) {
             array = array.as_struct_opt()?.columns().first()?.as_ref();
         }
@@ -152,6 +152,14 @@ impl<'a> View<'a> {
         Some(())
     }
 
+    /// The elements of its arrays, or the values of its maps.
+    pub fn inside(&self, nest: Nest) -> Option<&Self> {
+        match nest {
+            Nest::Array => self.list.as_ref().map(|(_, elements)| &**elements),
+            Nest::Map => self.map.as_ref().map(|(.., values)| &**values),
+        }
+    }
+
     fn typed(&self, index: usize) -> Option<(Kind, i128)> {
         self.typed.iter().find_map(|(kind, values)| Some((*kind, values[index]?)))
     }
@@ -164,7 +172,7 @@ impl<'a> View<'a> {
     }
 
     /// Writes the value at `index`, or says that there is none.
-    fn write(&self, index: usize, patch: Option<&Patch>, out: &mut Vec<u8>) -> bool {
+    pub fn write(&self, index: usize, patch: Option<&Patch>, out: &mut Vec<u8>) -> bool {
         if let Some(text) = patch.and_then(|patch| patch.text) {
             // Line breaks in JSON text are only ever white space.
             out.extend(text.bytes().filter(|byte| !matches!(byte, b'\n' | b'\r')));

@@ -18,7 +18,7 @@ fn mistake(written: &Written, cause: &str, hint: &str) -> Error {
     written.blame(Error::config(cause)).with_hint(hint)
 }
 
-fn action(written: &Written) -> Result<Action> {
+pub fn parse_action(written: &Written) -> Result<Action> {
     match Action::parse(&written.text) {
         Some(ref action @ Action::Cast(_, TimeFormat::Pattern(ref pattern))) => {
             written.parse(|_| check_pattern(pattern)).map(|()| action.clone())
@@ -75,7 +75,7 @@ impl Shape {
                 "a key stands for itself in any case, unless it is in quotes",
             ));
         }
-        self.resolve.push((path, action(given)?));
+        self.resolve.push((path, parse_action(given)?));
         Ok(())
     }
 
@@ -91,7 +91,7 @@ impl Shape {
 
     fn set_choices(&mut self, choices: &Written) -> Result<()> {
         self.matches_catalog = choices.text.trim() == "match_catalog";
-        self.choices = (!self.matches_catalog).then(|| action(choices)).transpose()?;
+        self.choices = (!self.matches_catalog).then(|| parse_action(choices)).transpose()?;
         if self.matches_catalog && self.settings.relationalize {
             return Err(mistake(choices, "it cannot go with relationalize", "use two targets"));
         }

@@ -7,8 +7,8 @@ use std::fmt::NumBuffer;
 
 use crate::batch::{Batch, Items, Leaf, Object, Rows, Slot, Strings, Values};
 
-const ROW_ID: &str = "_row_id";
-const PARENT_ID: &str = "_parent_id";
+pub const ROW_ID: &str = "_row_id";
+pub const PARENT_ID: &str = "_parent_id";
 const INDEX: &str = "_index";
 const KEY: &str = "_key";
 /// With its offset, this much of a source's id tells a row from all others.

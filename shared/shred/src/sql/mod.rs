@@ -1,6 +1,7 @@
 //! SQL conditions over records. A value's type is its own, and not its column's, so what would be a type error is null.
 mod column;
 mod evaluate;
+mod mention;
 mod number;
 mod parse;
 

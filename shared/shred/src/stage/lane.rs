@@ -15,7 +15,7 @@ use crate::delimited::{CellKind, CellKinds};
 use crate::encode::Encoder;
 use crate::rejects::Cause;
 use crate::shape::{Verdicts, relationalize};
-use crate::{FileLayout, Shape, partition};
+use crate::{FileLayout, Probe, Shape, partition};
 
 const OBJECT_COLUMN: &str = "_source_object";
 const OFFSET_COLUMN: &str = "_source_offset";
@@ -50,6 +50,8 @@ pub struct Lane {
     pub row_keys: Vec<RowKey>,
     pub fixed: Option<Fixed>,
     pub keep: Keep,
+    /// If given, it is shown every record, whatever the rules and the filter say.
+    pub probe: Option<Arc<Probe>>,
 }
 
 /// Records, and the row that each has in its chunk.
@@ -80,6 +82,14 @@ impl Lane {
     pub(super) fn take(&self, batch: Cow<Batch>, records: &Records, encoder: &mut Option<Encoder>) -> (Outcome, Slot) {
         let mut staged = Box::new(Staged { set_aside: records.set_aside.clone(), ..Staged::default() });
         let taken = self.shaped(batch, records, &mut staged).and_then(|(mut batch, rows)| {
+            if let Some(probe) = &self.probe {
+                let offsets: Vec<_> = rows.iter().map(|row| records.place(*row).offset).collect();
+                if self.shape.settings.relationalize {
+                    batch = relationalize(batch, (&digest(records.source.as_bytes()), &offsets), None).swap_remove(0).1;
+                }
+                probe.note(&mut batch, &offsets);
+                return Ok(Slot::default());
+            }
             staged.observed = batch.root.observe();
             if self.keep != Keep::Nothing && !staged.observed.is_overfull() {
                 self.keep_pieces(&mut batch, &rows, records, (encoder, &mut staged))?;
@@ -95,7 +105,9 @@ impl Lane {
     fn shaped(&self, batch: Cow<Batch>, records: &Records, staged: &mut Staged) -> Result<(Batch, Vec<usize>)> {
         let (shape, mut resolver) = (&self.shape, self.shape.resolver());
         let mut is_kept = Cow::Borrowed(records.is_kept);
-        if let Some(filter) = &shape.filter {
+        if self.probe.is_some() {
+            is_kept.to_mut().fill(true);
+        } else if let Some(filter) = &shape.filter {
             let holds = filter.holds(&batch, records.is_delimited);
             staged.filtered =
                 is_kept.iter().zip(&holds).filter(|(is_kept, holds)| **is_kept && !**holds).count() as u64;

@@ -75,6 +75,11 @@ pub fn stage(input: Box<dyn Read + Send>, size: u64, settings: &Settings, spool:
     Ok(kinds.iter().map(outcome).collect())
 }
 
+/// Reads UTF-8 that is known to be plain JSON.
+pub fn stage_json(text: Box<dyn Read + Send>, size: u64, settings: &Settings, spool: &Spool) -> Result<Vec<Outcome>> {
+    Run::all(text, None, size as usize, settings, spool)
+}
+
 /// Reads the records in a source's rejects file, at the offsets that they had in the source.
 pub fn stage_rejects(
     file: Box<dyn Read + Send>,

@@ -55,6 +55,12 @@ pub fn kernel_error(root: &Location, error: impl Into<delta_kernel::Error>) -> E
     let of_table = |text: String| Error::bad_data(text.replace(ROOT.as_str(), &root.to_string()));
     let error = match error.into() {
         delta_kernel::Error::Kernel(error) => error,
+        delta_kernel::Error::Delta(error) => {
+            match std::error::Error::source(&error).and_then(|cause| cause.downcast_ref()) {
+                Some(KernelError::MissingVersion(version)) => KernelError::MissingVersion(*version),
+                _ => return of_table(error.to_string()),
+            }
+        }
         other => return of_table(other.to_string()),
     };
     let text = match error {

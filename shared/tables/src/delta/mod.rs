@@ -12,7 +12,9 @@ mod values;
 mod vector;
 mod write;
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::temporal_conversions::timestamp_ms_to_datetime;
 pub use changes::{Changes, since};
@@ -25,7 +27,7 @@ use lakereflex_core::{Error, Kind, Location, Result, blocking};
 use live::Live;
 pub use log::{LOG_FOLDER, exists, has_commits_after, table_of_commit};
 pub use vector::DeletionVector;
-pub use write::{Compacted, Definition, Eagerness, Load, Log, NewFile, Tag};
+pub use write::{Definition, Load, Log};
 
 use crate::reader::Reader;
 use crate::schema::Field;
@@ -79,8 +81,13 @@ impl Table {
     }
 
     /// A partition whose values are spelled in two ways counts as two.
-    async fn files_as_logged(&self) -> Result<Partitions> {
+    pub async fn files_as_logged(&self) -> Result<Partitions> {
         self.grouped(|_, raw| Ok(raw)).await
+    }
+
+    async fn removal_times(&self) -> Result<HashMap<String, Duration>> {
+        let (engine, snapshot) = (self.engine.clone(), self.snapshot.clone());
+        blocking(move || actions::removal_times(&engine, snapshot.log_segment())).await
     }
 
     async fn grouped(&self, parse: fn(&[Field], Values) -> Result<Values>) -> Result<Partitions> {

@@ -19,6 +19,11 @@ pub fn of(settings: &TableConfiguration) -> Schema {
     Schema { columns, partition_keys, has_old_types: reading.has_old_types, remarks: Vec::new() }
 }
 
+/// Of a table with no column mapping.
+pub fn fields(schema: &StructType) -> Vec<Field> {
+    Reading { mapping: ColumnMappingMode::None, has_old_types: false }.fields(schema)
+}
+
 impl Reading {
     fn fields(&mut self, fields: &StructType) -> Vec<Field> {
         fields.fields().map(|field| self.field(field)).collect()

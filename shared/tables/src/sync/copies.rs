@@ -15,7 +15,7 @@ use super::run::Run;
 use crate::conform::{Finder, held_part, reads_as_is};
 use crate::files::{CleanCopy, Served};
 use crate::parquet_file::{ParquetFile, unreadable};
-use crate::parquet_out::{ParquetOut, Written, body};
+use crate::parquet_out::{ParquetOut, Written};
 use crate::paths::{check_allowed, is_inside};
 use crate::rows::{Rows, live_rows};
 use crate::schema::{Field, arrow_fields};
@@ -150,7 +150,7 @@ impl Copier<'_> {
             write(parquet, &columns, deleted)
         })
         .await?;
-        store.upload(&to, body(copy.file)).await?;
+        store.upload(&to, lakereflex_core::store::body(copy.file)).await?;
         self.made.update(|count| count + 1);
         Ok(Served::Copy(CleanCopy { name, size: copy.size }.into()))
     }

@@ -85,7 +85,14 @@ pub fn published_from(table: &Table) -> Option<Location> {
     Location::parse(table.parameters.get(SOURCE)?).ok()
 }
 
-/// The same, for one that reads our manifests.
+/// One of our entries, as the table at `to` may take it over.
+pub fn hand_over(table: &Table, to: &Location) -> Table {
+    let mut next = table.clone();
+    next.parameters.insert(SOURCE.to_owned(), to.to_string());
+    next
+}
+
+/// The same as `published_from`, for one that reads our manifests.
 pub fn source(table: &Table) -> Option<Location> {
     published_from(table).filter(|_| table.parameters.contains_key(VERSION))
 }

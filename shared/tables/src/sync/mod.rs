@@ -18,7 +18,7 @@ mod tidy;
 
 use std::collections::BTreeMap;
 
-pub use entries::published_from;
+pub use entries::{hand_over, published_from};
 use futures::{StreamExt, stream};
 use lakereflex_core::config::{Publish, SyncJob};
 use lakereflex_core::iceberg::{Numbered, VERSION_HINT, numbered, table_of};
@@ -104,8 +104,13 @@ impl Publisher {
 
     /// Publishes every table at or under the entries' locations, and deletes what has outlived its grace period.
     pub async fn sweep(&self, jobs: &[SyncJob]) -> Report {
+        self.sweep_some(jobs, jobs).await
+    }
+
+    /// The same for the `wanted` entries. A table still takes its settings from the closest of all `jobs`.
+    pub async fn sweep_some(&self, jobs: &[SyncJob], wanted: &[SyncJob]) -> Report {
         let (mut report, mut tables) = (Report::default(), BTreeMap::new());
-        for job in jobs {
+        for job in wanted {
             match discover::tables(self, job).await {
                 Ok(roots) if roots.is_empty() => report.empty_locations.push(job.location.to_string()),
                 Ok(roots) => tables

@@ -2,7 +2,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use lakereflex_core::store::Version;
+use lakereflex_core::store::{Version, abandon_uploads};
 use lakereflex_core::{Error, Kind, Lease, Location, Result, state};
 use serde::{Deserialize, Serialize};
 
@@ -99,5 +99,6 @@ async fn delete_aged(run: &Run<'_>, state: &State) -> Result<(u64, Option<u64>)>
     if waiting.since != earlier.since {
         state::write(store, &folders.unlisted, &waiting, version.as_ref()).await?;
     }
-    Ok((aged.len() as u64, waiting.since.into_values().min()))
+    let abandoned = abandon_uploads(run.services, &folders.own, |_| true).await?;
+    Ok((aged.len() as u64 + abandoned, waiting.since.into_values().min()))
 }

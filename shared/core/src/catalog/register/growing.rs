@@ -2,8 +2,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{PARTITIONS_AT_ONCE, change_table, laid_over, partition_storage};
-use crate::catalog::{Column, Parameters, Partition, Storage, Table, TableName};
-use crate::state::STATE_FOLDER;
+use crate::catalog::{Column, Parameters, Partition, Storage, Table, TableName, folder_of};
+use crate::state::{STAGING_FOLDER, STATE_FOLDER};
 use crate::{Lease, Location, Result, Services, hive};
 
 const ID: &str = "lakereflex.id";
@@ -17,10 +17,23 @@ pub struct Definition {
     pub id: String,
     pub revision: u64,
     pub table: Table,
+    /// The names of columns that it once had.
+    pub retired: Vec<String>,
 }
 
 pub fn is_ours(table: &Table) -> bool {
     table.parameters.contains_key(ID)
+}
+
+/// A table's own folder, also while it shows the files of a compaction.
+pub fn home_of(table: &Table) -> Option<Location> {
+    let location = &table.storage.location;
+    folder_of(location.split_once(STAGING_FOLDER).map_or(location, |(home, _)| home))
+}
+
+/// Whether an entry was made for the table with this id.
+pub fn is_of(table: &Table, id: &str) -> bool {
+    table.parameters.get(ID).is_some_and(|own| own == id)
 }
 
 impl Definition {
@@ -43,7 +56,7 @@ impl Definition {
         let mut next = present.clone();
         match self.revision_in(&present.parameters) {
             Some(revision) if revision > self.revision => return None,
-            Some(_) => next.storage.columns = merge_columns(&present.storage.columns, &self.table.storage.columns),
+            Some(_) => next.storage.columns = self.merge_columns(&present.storage.columns, &self.table.storage.columns),
             None => {
                 (next.storage, next.partition_keys) = (
                     Storage { parameters: next.storage.parameters, ..self.table.storage.clone() },
@@ -58,7 +71,7 @@ impl Definition {
     fn widened(&self, mut partition: Partition) -> Partition {
         let ours = self.new_partition(&partition.values);
         partition.storage.columns = match self.revision_in(&partition.parameters) {
-            Some(_) => merge_columns(&partition.storage.columns, &ours.storage.columns),
+            Some(_) => self.merge_columns(&partition.storage.columns, &ours.storage.columns),
             None => ours.storage.columns,
         };
         partition.parameters.extend(ours.parameters);
@@ -75,18 +88,19 @@ impl Definition {
             ..Partition::default()
         }
     }
-}
 
-/// Our columns, with what others added: their comments, and their columns where they put them.
-fn merge_columns(present: &[Column], ours: &[Column]) -> Vec<Column> {
-    let mut merged = present.to_vec();
-    for column in ours {
-        match merged.iter_mut().find(|old| old.name == column.name) {
-            Some(old) => *old = laid_over(column, old),
-            None => merged.push(column.clone()),
+    /// Our columns, with what others added: their comments, and their columns where they put them.
+    fn merge_columns(&self, present: &[Column], ours: &[Column]) -> Vec<Column> {
+        let is_retired = |name: &String| self.retired.contains(name) && ours.iter().all(|own| own.name != *name);
+        let mut merged: Vec<_> = present.iter().filter(|old| !is_retired(&old.name)).cloned().collect();
+        for column in ours {
+            match merged.iter_mut().find(|old| old.name == column.name) {
+                Some(old) => *old = laid_over(column, old),
+                None => merged.push(column.clone()),
+            }
         }
+        merged
     }
-    merged
 }
 
 /// Creates the table or brings it up to `wanted`. `may_replace` decides about a table with another id.
@@ -157,6 +171,42 @@ pub async fn partitions(
         if !narrow.is_empty() {
             Lease::hold(services, &wanted.lease(), widen).await?;
         }
+    }
+    Ok(())
+}
+
+/// Points the entries for these `key=value` folders, which are under `from`, at the same folders under `to`.
+/// One that lies elsewhere stays there. The empty folder is that of a table with no partition keys.
+pub async fn relocate(
+    services: &Services,
+    of: &Definition,
+    folders: &[&str],
+    (from, to): (&Location, &Location),
+) -> Result<()> {
+    let catalog = services.catalog_for(&of.location);
+    let moved = |storage: &Storage, folder: &str| {
+        let is_due = storage.is_at(&from.join(folder).to_string());
+        is_due.then(|| Storage { location: to.join(folder).to_string(), ..storage.clone() })
+    };
+    if folders == [""] {
+        let plan = async |present: Option<&Table>| {
+            Ok(present.and_then(|table| Some(Table { storage: moved(&table.storage, "")?, ..table.clone() })))
+        };
+        return change_table(catalog, &*services.clock, &of.name, None, plan).await;
+    }
+    if catalog.table(&of.name).await?.is_none() {
+        return Ok(());
+    }
+    for folders in folders.chunks(PARTITIONS_AT_ONCE) {
+        let by_values: BTreeMap<_, _> = folders.iter().map(|folder| (hive::values(folder), *folder)).collect();
+        let point = async {
+            let present = catalog.partitions(&of.name, &by_values.keys().cloned().collect::<Vec<_>>()).await?;
+            let next = present.into_iter().filter_map(|partition| {
+                Some(Partition { storage: moved(&partition.storage, by_values.get(&partition.values)?)?, ..partition })
+            });
+            catalog.update_partitions(&of.name, &next.collect::<Vec<_>>()).await
+        };
+        Lease::hold(services, &of.lease(), point).await?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 mod growing;
 pub mod mirror;
 
-pub use growing::{Definition, is_ours, partitions, table};
+pub use growing::{Definition, home_of, is_of, is_ours, partitions, relocate, table};
 
 use super::{Catalog, Column, Storage, Table, TableName};
 use crate::state::Stored;

@@ -3,13 +3,13 @@ use arrow::compute::filter_record_batch;
 use delta_kernel::KernelError;
 use delta_kernel::engine::arrow_data::ArrowEngineData;
 use lakereflex_core::config::Compression;
-use lakereflex_core::store::Condition;
+use lakereflex_core::store::{Condition, body};
 use lakereflex_core::{Error, Location, Result, blocking};
 use serde::{Deserialize, Serialize};
 
 use super::Log;
 use crate::delta::{LOG_FOLDER, Table, log};
-use crate::parquet_out::{ParquetOut, Written, body};
+use crate::parquet_out::{ParquetOut, Written};
 
 const INTERVAL: u64 = 10;
 /// A checkpoint lists every file, so a large table gets them less often: one commit pays for so many actions.
@@ -63,6 +63,12 @@ impl Log<'_> {
         if version < last.version - last.version % INTERVAL + interval {
             return Ok(());
         }
+        self.checkpoint().await.map(drop)
+    }
+
+    /// Of the newest version, which it gives.
+    pub(super) async fn checkpoint(&self) -> Result<u64> {
+        let store = &self.services.store;
         let table = Table::open(store, &self.root, crate::At::Latest).await?;
         let version = table.head.version();
         let written = blocking(move || write(&table).map_err(|error| table.head.named(error))).await?;
@@ -70,6 +76,6 @@ impl Log<'_> {
         let at = self.root.join(&format!("{LOG_FOLDER}{}.checkpoint.parquet", log::padded(version)));
         store.upload(&at, body(written.file)).await?;
         let hint = serde_json::to_vec(&hint).map_err(Error::other)?;
-        store.put(&self.hint_file(), hint.into(), Condition::Always).await.map(drop)
+        store.put(&self.hint_file(), hint.into(), Condition::Always).await.map(|_| version)
     }
 }

@@ -3,20 +3,19 @@
 mod actions;
 mod checkpoint;
 mod compact;
+mod erase;
 mod loads;
+mod retype;
 mod settings;
-mod stats;
 mod vacuum;
 
 use std::collections::HashSet;
 
-pub use actions::NewFile;
 use actions::{Commit, Past};
-pub use compact::{Compacted, Eagerness};
 use futures::{StreamExt, TryStreamExt, stream};
 use lakereflex_core::store::Condition;
 use lakereflex_core::{Error, Kind, Location, Result, Services, state};
-pub use loads::{Load, Tag};
+pub use loads::Load;
 pub use settings::Definition;
 
 use super::{LOG_FOLDER, Table, exists, log, since};
@@ -35,7 +34,7 @@ pub struct Log<'a> {
 }
 
 impl<'a> Log<'a> {
-    /// For `compact` and `maintain`, which read it whole.
+    /// For work that reads it whole.
     pub fn new(services: &'a Services, root: &Location) -> Self {
         Self { services, root: root.clone(), head: None }
     }
@@ -62,7 +61,7 @@ impl<'a> Log<'a> {
         Ok(())
     }
 
-    async fn open(&mut self) -> Result<Table> {
+    pub async fn open(&mut self) -> Result<Table> {
         let table = Table::open(&self.services.store, &self.root, At::Latest).await?;
         self.head = Some(table.head.clone());
         Ok(table)

@@ -1,0 +1,28 @@
+//! Of what `retype` and `forget` do to a table.
+use lakereflex_convert::{Forgotten, Retyped};
+
+use crate::context::Context;
+use crate::output::{count, size};
+
+pub fn retyped(table: &Retyped, context: &Context) -> Vec<String> {
+    if table.columns.is_empty() {
+        return vec![format!("{}: nothing to retype", table.location)];
+    }
+    let verb = if context.dry_run { "would rewrite" } else { "rewrote" };
+    let columns = table
+        .columns
+        .iter()
+        .map(|column| format!("  {} {}, from {}", column.name, column.hive_type, column.from.join(", ")));
+    [format!("{}: {verb} {} of {}", table.location, count(table.files, "file"), size(table.bytes))]
+        .into_iter()
+        .chain(columns)
+        .collect()
+}
+
+pub fn forgotten(table: &Forgotten, context: &Context) -> String {
+    let verb = if context.dry_run { "would erase" } else { "erased" };
+    let (records, objects) = (count(table.records, "record"), count(table.sources, "object"));
+    let rejected =
+        if table.rejected > 0 { format!(", and {} that were set aside", table.rejected) } else { String::new() };
+    format!("{}: {verb} {records} of {objects}{rejected}", table.location)
+}

@@ -1,0 +1,157 @@
+//! One pass over a source: either all of it, or the places where objects have been landing.
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use lakereflex_convert::is_source;
+use lakereflex_core::config::{ConvertJob, Source};
+use lakereflex_core::store::{Entry, Store};
+use lakereflex_core::{Error, Result};
+
+use crate::Step;
+use crate::meter::PAGE;
+use crate::state::{Cursor, Pass, SourceState};
+use crate::sweeper::{Allowance, Run};
+use crate::tails::{QUIET_RUN, Trail};
+
+/// Covers an upload that was under way, since S3 dates an object from its start, and clocks that differ.
+const RECENT_MARGIN: Duration = Duration::from_mins(10);
+/// A place that had objects this lately is looked at often.
+const WARM_FOR: Duration = Duration::from_hours(7 * 24);
+const BATCH_OBJECTS: usize = 500;
+const BATCH_BYTES: u64 = 1 << 30;
+/// Objects that have ended this many sweeps are passed over.
+const MAX_TRIES: u8 = 2;
+
+pub struct Scan<'a> {
+    pub key: String,
+    pub job: &'a ConvertJob,
+    pub source: &'a Source,
+    pub is_whole: bool,
+}
+
+impl Scan<'_> {
+    pub fn pass<'s>(&self, state: &'s mut SourceState) -> &'s mut Pass {
+        if self.is_whole { &mut state.whole } else { &mut state.recent }
+    }
+}
+
+/// What ended a listing.
+enum Stop {
+    End,
+    Quiet,
+    Spent,
+}
+
+impl Run<'_> {
+    fn source(&mut self, scan: &Scan) -> &mut SourceState {
+        self.kept.state.sources.entry(scan.key.clone()).or_default()
+    }
+
+    fn cursor(&mut self, scan: &Scan) -> &mut Cursor {
+        let began = self.now();
+        scan.pass(self.source(scan)).open.get_or_insert_with(|| Cursor { began, ..Cursor::default() })
+    }
+
+    /// Gives whether the pass came to its end.
+    pub async fn scan(&mut self, scan: &Scan<'_>, allowance: Allowance) -> Result<bool> {
+        scan.pass(self.source(scan)).turn = self.kept.next_turn();
+        loop {
+            match self.list_on(scan, allowance).await? {
+                Stop::Spent => return Ok(false),
+                Stop::End => break,
+                Stop::Quiet => {
+                    let reached = self.cursor(scan).after.clone();
+                    let Some(next) = self.source(scan).tails.after(&reached) else { break };
+                    self.cursor(scan).after = next;
+                }
+            }
+        }
+        let (cursor, state) = (self.cursor(scan).clone(), self.source(scan));
+        *scan.pass(state) =
+            Pass { turn: scan.pass(state).turn, done: cursor.began, history: cursor.history, open: None };
+        if scan.is_whole {
+            state.tails = cursor.found;
+        }
+        Ok(true)
+    }
+
+    /// From the cursor on.
+    async fn list_on(&mut self, scan: &Scan<'_>, allowance: Allowance) -> Result<Stop> {
+        let (store, root, start) = (&*self.sweeper.meter, &scan.source.root, self.cursor(scan).after.clone());
+        let only = if root.is_folder() { None } else { store.head(root).await? };
+        let mut listing = only.map_or_else(|| store.list_after(root, &start), |only| stream::iter([Ok(only)]).boxed());
+        let (since, warm_from) = (self.source(scan).since, self.now().saturating_sub(WARM_FOR.as_secs()));
+        let recent_from = self.source(scan).recent.done.saturating_sub(RECENT_MARGIN.as_secs()).max(since);
+        let (mut trail, mut batch, mut path, mut history) = (Trail::new(&start), Vec::new(), start.clone(), 0);
+        // Objects since the last recent one, if there was one, and since the last warm one, with the place of that.
+        let (mut quiet, mut cold, mut bytes) = (None::<u64>, None::<(u64, String)>, 0);
+        let stop = loop {
+            let Some(object) = listing.try_next().await? else { break Stop::End };
+            let modified = object.modified.as_secs();
+            // On disk a new file can have an old time.
+            let is_recent = modified >= recent_from || root.bucket().is_none();
+            object.location.relative_to(root).unwrap_or_default().clone_into(&mut path);
+            trail.pass(&path);
+            if is_recent && quiet.is_none_or(|quiet| quiet >= QUIET_RUN) {
+                match scan.is_whole {
+                    true => self.cursor(scan).found.add(trail.behind()),
+                    false => self.source(scan).tails.advance(&trail.start, trail.behind()),
+                }
+            }
+            quiet = if is_recent { Some(0) } else { quiet.map(|quiet| quiet + 1) };
+            cold = if modified >= warm_from {
+                Some((0, trail.behind().to_owned()))
+            } else {
+                cold.map(|(count, place)| (count + 1, place))
+            };
+            if let Some((_, place)) = cold.take_if(|(count, _)| *count >= QUIET_RUN / 2) {
+                self.cursor(scan).found.add(&place);
+            }
+            if (is_recent || scan.is_whole)
+                && scan.source.matches(&object.location).is_some()
+                && is_source(&self.config.convert, &object.location)
+            {
+                history += u64::from(modified < since);
+                if modified >= since && !object.is_archived {
+                    bytes += object.size;
+                    batch.push(object);
+                }
+            }
+            if batch.len() >= BATCH_OBJECTS || bytes >= BATCH_BYTES || trail.count.is_multiple_of(PAGE) {
+                self.convert(scan, std::mem::take(&mut batch), &path, std::mem::take(&mut history)).await?;
+                bytes = 0;
+                if self.is_spent(allowance) {
+                    break Stop::Spent;
+                }
+            }
+            if !scan.is_whole && quiet.unwrap_or(trail.count) >= QUIET_RUN {
+                break Stop::Quiet;
+            }
+        };
+        self.cursor(scan).found.add(cold.as_ref().map_or(trail.behind(), |(_, place)| place));
+        self.convert(scan, batch, &path, history).await.map(|()| stop)
+    }
+
+    /// Takes the cursor up to `path`.
+    async fn convert(&mut self, scan: &Scan<'_>, batch: Vec<Entry>, path: &str, history: u64) -> Result<()> {
+        if let Some(first) = batch.first() {
+            self.cursor(scan).tries += 1;
+            self.kept.save().await?;
+            if self.cursor(scan).tries > MAX_TRIES {
+                let cause = format!(
+                    "{MAX_TRIES} sweeps ended in the middle of {} and the {} objects after it",
+                    first.location,
+                    batch.len() - 1
+                );
+                self.summary.failures.push(Error::other(cause).with_hint("convert them with `lakereflex run`"));
+            } else {
+                self.summary.objects_checked += batch.len() as u64;
+                let report = self.sweeper.converter.convert_listed(&self.config.convert, scan.job, batch).await;
+                self.note(Step::Convert(report.into()));
+            }
+        }
+        let cursor = self.cursor(scan);
+        (cursor.after, cursor.tries, cursor.history) = (path.to_owned(), 0, cursor.history + history);
+        Ok(())
+    }
+}
