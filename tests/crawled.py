@@ -51,3 +51,13 @@ def causes(report):
 
 def crawl(bucket, *options, status=0):
     return bucket.cli.report("crawl", f"s3://{bucket.name}/d/", *options, status=status)
+
+
+def define(glue, database, name, location, key, kind="string"):
+    """A table as someone else would define it."""
+    if database not in [found["Name"] for found in glue.get_databases()["DatabaseList"]]:
+        glue.create_database(DatabaseInput={"Name": database})
+    serde = {"SerializationLibrary": "their.SerDe", "Parameters": {"k": "v"}}
+    storage = {"Columns": [{"Name": "a", "Type": "int"}], "Location": location, "SerdeInfo": serde}
+    table = {"Name": name, "StorageDescriptor": storage, "PartitionKeys": [{"Name": key, "Type": kind}]}
+    glue.create_table(DatabaseName=database, TableInput=table)

@@ -1,7 +1,7 @@
 """The built `classify` and `partitions` functions under AWS's Lambda emulator."""
 
 import pytest
-from crawled import columns, jsonl, parquet
+from crawled import columns, define, jsonl, parquet
 from stack import Lambda
 from support import BINARIES, ROOT, Cli, bridge_event, s3_event, sqs_event, writes
 
@@ -25,16 +25,6 @@ def partitions(bucket):
     define(bucket.glue, bucket.name, "t", f"s3://{bucket.name}/d/t", "p", "int")
     with running(bucket, "partitions", "[[partitions]]\ntable = 't'") as function:
         yield function
-
-
-def define(glue, database, name, location, key, kind="string"):
-    """A table as someone else would define it."""
-    if database not in [found["Name"] for found in glue.get_databases()["DatabaseList"]]:
-        glue.create_database(DatabaseInput={"Name": database})
-    serde = {"SerializationLibrary": "their.SerDe", "Parameters": {"k": "v"}}
-    storage = {"Columns": [{"Name": "a", "Type": "int"}], "Location": location, "SerdeInfo": serde}
-    table = {"Name": name, "StorageDescriptor": storage, "PartitionKeys": [{"Name": key, "Type": kind}]}
-    glue.create_table(DatabaseName=database, TableInput=table)
 
 
 def landed(bucket, files):

@@ -244,7 +244,7 @@ def test_deleted_rows_stay_deleted(cli):
     assert ids(read_by_deltalake(cli.folder / "t")) == ids(cat(cli, "t")) == [2, 3]
 
 
-@pytest.mark.parametrize("cause", ["column mapping", "rowTracking", "not a Delta table"])
+@pytest.mark.parametrize("cause", ["column mapping", "rowTracking", "no table of the config"])
 def test_what_cannot_be_compacted_is_refused(cli, cause):
     log = on_disk(cli)
     if cause == "column mapping":
@@ -259,7 +259,7 @@ def test_mistakes_in_the_settings_are_named(cli):
     on_disk(cli).create(field("id", "long"))
     cli.write("raw/a", lines([{"id": 1}]))
     for settings, message in (
-        ("sort_by = ['id']", 'goes with format = "delta"'),
+        ("retention_hours = 1", 'goes with format = "delta"'),
         (f"{DELTA}choices = 'match_catalog'", "does not go with"),
         (DELTA, "is no table of ours"),
     ):
