@@ -220,3 +220,70 @@ def test_rebuild_needs_no_config_and_refuses_what_would_lose_rows(cli):
     cli("run")
     (cli.folder / "raw/a").unlink()
     assert "cannot give its records back" in cli("rebuild", "flat", "--to", "v", status=2).stderr
+
+
+def test_a_retype_goes_before_the_configs_resolve_and_outlasts_a_rebuild(cli):
+    configure(cli, target="resolve = { at = 'date', zip = 'bigint' }\nrename = { zip = 'code' }")
+    add(cli, "a", {"at": "2027-01-01", "zip": 1, "seen": "04/01/2027"})
+    for column, kind in (("at", "timestamp"), ("code", "string"), ("seen", "date:%d/%m/%Y")):
+        cli("retype", "t", column, kind)
+    add(cli, "b", {"at": "2027-01-02T10:00:00Z", "zip": "00123", "seen": "05/01/2027"})
+    (cli.folder / "raw/a").unlink()
+    cli("rebuild", "t", "--to", "u")
+    for table in "tu":
+        found = sorted((row["code"], row["at"].hour, row["seen"].day, row["_rescued"]) for row in cli.rows(table))
+        assert found == [("00123", 10, 5, None), ("1", 0, 4, None)]
+
+
+def test_a_retype_never_leaves_the_catalog_with_the_old_types(bucket, cli):
+    bucket.put("raw/a", lines([{"n": 1}]))
+    bucket.cli("run")
+    assert "--database" in bucket.cli("retype", "t", "n", "string", "--database", "other", status=2).stderr
+    configure(cli, target="partition_by = ['p']")
+    add(cli, "a", {"p": 1, "n": 1})
+    cli("retype", "t", "n", "string", "--database", "other")
+    cli("run")
+    entries = list((cli.folder / ".lakereflex/catalog").rglob("*.json"))
+    assert len(entries) == 2 and not any("bigint" in entry.read_text() for entry in entries)
+
+
+def test_a_rebuild_with_no_config_keeps_what_the_config_did(cli):
+    configure(cli, "validate = ['id < 3']", "where = 'id > 1'")
+    add(cli, "a", *({"id": n} for n in (1, 2, 3)), status=3)
+    (cli.folder / "lakereflex.toml").unlink()
+    cli("rebuild", "t", "--to", "u", "--format", "delta", status=3)
+    assert (cli.cat("u"), len(rejects(cli, "u"))) == ([{"id": 2}], 1)
+
+
+def test_a_rebuild_filters_own_rows_only_by_what_they_still_have(cli):
+    shape = "resolve = { day = 'date:%d/%m/%Y', n = 'bigint' }\nrename = { n = 'm' }\n"
+    configure(cli, target=f"{shape}where = \"day LIKE '%/2024'\"\ndrop = ['gone']")
+    add(cli, "a", *({"id": n, "day": "04/01/2024", "gone": 1, "n": "x"} for n in (1, 2)))
+    (cli.folder / "raw/a").unlink()
+    for condition in ("day LIKE '04%'", "gone = 1") * 2:
+        configure(cli, target=f'{shape}where = "{condition}"')
+        assert "as the new `where` needs it" in cli("rebuild", "t", "--to", "u", status=2).stderr
+    configure(cli, target=f"{shape}where = \"day LIKE '%/2024'\"\nselect = ['id', 'day', 'n']")
+    cli("rebuild", "t", "--to", "u")
+    configure(cli, target=f"{shape}where = 'id = 2'")
+    cli("rebuild", "t", "--to", "v")
+    assert cli.cat("v") == [{"id": 2, "day": "2024-01-04", "m": "x"}]
+
+
+def test_a_rebuild_fills_no_table_that_is_in_use(cli):
+    for table in "ab":
+        cli.write(f"{table}.json", lines([{"of": table}]))
+        cli("convert", f"{table}.json", "--to", table)
+    assert "holds another table" in cli("rebuild", "a", "--to", "b", status=2).stderr
+    cli("rebuild", "a/", "--to", "c")
+    cli("forget", "c", "--where", "of = 'a'")
+    cli("rebuild", "a/", "--to", "c")
+    assert (cli.cat("b"), cli.cat("c")) == ([{"of": "b"}], [])
+
+
+def test_a_forgotten_folder_takes_along_what_was_not_converted_yet(cli):
+    configure(cli)
+    add(cli, "kept", {"id": 1})
+    cli.write("raw/old/a", lines([{"id": 2}]))
+    cli("forget", "--source", "raw/old/")
+    assert cli.report("run")["objects"] == 0

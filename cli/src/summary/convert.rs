@@ -54,8 +54,9 @@ pub fn warnings(report: &Report) {
         let columns: Vec<_> = table.columns.iter().map(|column| column.name.clone()).collect();
         let (location, columns) = (&table.location, some_of(&columns));
         aside(&format!(
-            "warning: in {location}, fractions are in a sibling of {columns}, and at {} it is over fold_mb",
-            size(table.bytes)
+            "warning: in {location}, fractions are in a sibling of {columns}, and it is too large to fold unasked: {} in {}",
+            size(table.bytes),
+            count(table.files, "file")
         ));
         aside(&format!(
             "  hint: `lakereflex retype {location}` folds them; queries may fail while its files are switched"

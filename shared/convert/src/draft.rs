@@ -65,6 +65,7 @@ impl Draft {
             shape: table.shape.clone(),
             maps: self.maps.clone(),
             choices: self.choices.clone(),
+            retyped: self.ledger.retyped.clone(),
             cell_kinds: self.cell_kinds(),
             row_keys: self.ledger.row_keys(),
             fixed: self.fixed_columns.as_ref().map(fixed).transpose()?,
@@ -143,7 +144,9 @@ async fn new_ledger(table: &Table<'_>, inputs: &[&Input<'_>]) -> Result<Ledger> 
     };
     let keys = keys.map_err(|error| table.blame(error))?;
     let namesakes = Roster::read(&*table.services.store, table.target).await?.namesakes(&table.location)?;
-    let ledger = Ledger::new(table.services.clock.token(), namesakes, partition_by.clone(), keys);
+    let mut ledger = Ledger::new(table.services.clock.token(), namesakes, partition_by.clone(), keys);
+    ledger.choices.extend(inputs.iter().take(1).flat_map(|input| input.job.retypes.clone()));
+    ledger.retyped = ledger.choices.iter().map(|(path, _)| path.clone()).collect();
     if table.foreign.is_none() {
         table.check_new(&table.name(&ledger)).await?;
     }

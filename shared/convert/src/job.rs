@@ -2,8 +2,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use lakereflex_core::config::{Captures, ConvertJob, Reading, ShapeSettings, TableFormat, Target};
+use lakereflex_core::config::{Captures, ConvertJob, Reading, TableFormat, Target};
 use lakereflex_core::{Error, Location, Result, digest};
+use lakereflex_schema::{Action, Path};
 use lakereflex_shred::{Dimension, Settings, Shape, Steps};
 use tokio::sync::OnceCell;
 
@@ -14,6 +15,8 @@ pub struct Job<'a> {
     pub config: &'a ConvertJob,
     /// The sources whose records come from a table that is being rebuilt.
     pub carried: HashMap<Location, Carried>,
+    /// The casts of that table's retypes, which a new table starts with.
+    pub retypes: Vec<(Path, Action)>,
     steps: Arc<Steps>,
     shapes: Vec<Arc<Shape>>,
     /// Names the settings by which records are found. A source that was read by others is read again.
@@ -47,6 +50,7 @@ impl<'a> Job<'a> {
         Ok(Self {
             config,
             carried: HashMap::new(),
+            retypes: Vec::new(),
             steps: Arc::new(Steps::new(config)?),
             shapes: shapes.collect::<Result<_>>()?,
             reading: (config.reading != Reading::default()).then(named).flatten(),
@@ -68,9 +72,9 @@ impl<'a> Job<'a> {
         jobs
     }
 
-    /// With its one target shaping by other `settings` than those that its table is made with.
-    pub fn shaping_by(self, settings: &ShapeSettings) -> Result<Self> {
-        Ok(Self { shapes: vec![Arc::new(Shape::new(settings)?)], ..self })
+    /// With its one target shaping otherwise than its table is made with.
+    pub fn shaping_by(self, shape: Shape) -> Self {
+        Self { shapes: vec![Arc::new(shape)], ..self }
     }
 
     pub fn targets(&self) -> impl Iterator<Item = (&'a Target, &Arc<Shape>)> {

@@ -10,7 +10,7 @@ use lakereflex_core::store::Store;
 use lakereflex_core::{Error, Location, Result};
 use lakereflex_schema::names::{self, Taken};
 use lakereflex_schema::{Action, Column, Kind, Maps, Observed, Origin, Path, Retype, RowKey, TimeFormat};
-use lakereflex_shred::InFolder;
+use lakereflex_shred::{InFolder, Shape};
 use lakereflex_tables::delta;
 use serde::{Deserialize, Serialize};
 
@@ -52,6 +52,12 @@ pub struct Ledger {
     /// While it is there, no files are published, and whoever finds it finishes it. The columns are still the old ones.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) retyping: Option<Retyping>,
+    /// The paths of those `choices` that a retype made, which go before the config's `resolve`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) retyped: Vec<Path>,
+    /// The revision that the last retype made. An entry in the catalog with a lower one has wrong types.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) retyped_at: Option<u64>,
     /// The names of top-level columns that a retype took into others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) retired: Vec<String>,
@@ -137,13 +143,14 @@ impl Ledger {
 
     /// What it is once its files have been rewritten. Later records are cast as the stored ones were.
     pub(crate) fn retyped(&self, retypes: &[Retype]) -> Self {
-        let mut next = Self { retyping: None, ..self.clone() };
+        let mut next = Self { retyping: None, retyped_at: Some(self.revision + 1), ..self.clone() };
         let of_integers = Action::Cast(Kind::Bigint, TimeFormat::Usual);
         for retype in retypes {
             if let Some(path) = retype.path(&next.columns).filter(|_| !self.is_flat()) {
                 let is_cast =
                     |(own, action): &mut (Path, Action)| *own == path && (!retype.is_fold || *action == of_integers);
                 if next.choices.extract_if(.., is_cast).count() > 0 || !retype.is_fold {
+                    next.retyped.extend((!retype.is_fold && !next.retyped.contains(&path)).then(|| path.clone()));
                     next.choices.push((path, Action::Cast(retype.kind, retype.format.clone())));
                 }
             }
@@ -160,7 +167,7 @@ impl Ledger {
     }
 
     /// `parent` is the id of the root that takes this table for its child.
-    pub(crate) fn check_settings(&self, target: &Target, parent: Option<&str>) -> Result<()> {
+    pub(crate) fn check_settings(&self, (target, shape): (&Target, &Shape), parent: Option<&str>) -> Result<()> {
         self.check_not_moved()?;
         if self.format() != target.format {
             let (stored, given) = (self.format().name(), target.format.name());
@@ -172,7 +179,7 @@ impl Ledger {
                 &self.shape,
                 &stored_shape::settings(&target.shape),
                 (self.record_columns(), &self.columns),
-                &self.choices,
+                |field| shape.is_among(field, &self.retyped),
             )?,
             (own, parent) if own == parent => {}
             (_, None) => {

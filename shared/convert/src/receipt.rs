@@ -40,6 +40,12 @@ pub struct Output {
     /// A digest of the settings that chose its rows and fields, unless there were none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selection: Option<String>,
+    /// A digest of the `where` among those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
+    /// If its records came from a table that was rebuilt, that table's id and its generation of the source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub carried_from: Option<(String, u64)>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_delimited: bool,
     /// Whether its rejects hold no text.
@@ -87,6 +93,7 @@ impl Output {
         self.filtered += earlier.filtered;
         self.reading.clone_from(&earlier.reading);
         self.selection.clone_from(&earlier.selection);
+        self.filter.clone_from(&earlier.filter);
         self.is_pinned = earlier.is_pinned;
         self.files.extend(earlier.files.iter().filter(|file| !file.starts_with(REJECTS)).cloned());
     }

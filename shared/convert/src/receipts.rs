@@ -88,7 +88,7 @@ impl Receipts<'_> {
     }
 
     /// Whether each file of plain Parquet is there with the table's present types, or has had its rows rewritten.
-    async fn is_whole(&self, output: &Output) -> Result<bool> {
+    async fn is_whole(&self, output: &Output, superseded: &[Superseded]) -> Result<bool> {
         let is_there = async |file: &String| {
             let ((prefix, path), is_in_place) =
                 (split_prefix(file), self.are_in_place(std::slice::from_ref(file)).await?);
@@ -100,17 +100,29 @@ impl Receipts<'_> {
                 false => table.has_rewritten(&values_in_path(path), &Picker::of_sources(move |own| *own == tag)).await,
             }
         };
-        stream::iter(&output.files).then(is_there).try_all(std::future::ready).await
+        // Those that a replay took over may have lost all their rows to an erasure.
+        let inherited: HashSet<_> = superseded
+            .iter()
+            .filter(|earlier| earlier.deadline == 0)
+            .flat_map(|earlier| &earlier.output.files)
+            .collect();
+        let own = output.files.iter().filter(|file| !inherited.contains(file));
+        stream::iter(own).then(is_there).try_all(std::future::ready).await
     }
 
     /// Whether a generation is whole. In a Delta table it is then committed, unless it was already.
     async fn finish(&self, source: &str, output: &Output, superseded: &[Superseded]) -> Result<bool> {
-        let Some(logged) = &output.logged else { return self.is_whole(output).await };
+        let Some(logged) = &output.logged else { return self.is_whole(output, superseded).await };
         let heads = Heads::default();
         let logs = self.logs(&heads);
         // Once it is committed, its files may be merged and deleted.
         if logs.has(source, logged).await? {
             return Ok(true);
+        }
+        for prefix in output.new_data_files().map(|file| split_prefix(file).0).collect::<HashSet<_>>() {
+            if self.existing(prefix).await?.is_some_and(|table| table.ledger.epoch != output.epoch(prefix)) {
+                return Ok(false);
+            }
         }
         let is_whole = self
             .are_in_place(&output.new_data_files().chain(output.rejects_file()).cloned().collect::<Vec<_>>())
@@ -190,9 +202,8 @@ impl Receipts<'_> {
         let mut superseded = receipt.value.all_superseded();
         for index in (0..receipt.value.superseded.len()).rev() {
             let Superseded { output, deadline } = &superseded[index];
-            // A generation that was done stays in a Delta table until a commit replaces it, whatever its files.
-            let is_committed = output.logged.is_some() && *deadline == 0;
-            if is_committed || self.finish(source, output, &superseded[..index]).await? {
+            // A generation that was done keeps its rows until a later one is whole, whatever became of its files.
+            if *deadline == 0 || self.finish(source, output, &superseded[..index]).await? {
                 let output = superseded.remove(index).output;
                 let value = Receipt {
                     generation: receipt.value.generation + 1,
@@ -205,7 +216,8 @@ impl Receipts<'_> {
                 return self.complete(Stored { value, version }).await.map(drop);
             }
         }
-        Err(half_done(Kind::Other, "so only some of its rows are in the table").with_hint("put the object back"))
+        Err(half_done(Kind::Other, "so only some of its rows are in the table")
+            .with_hint("put the object back, or drop them with `lakereflex forget --source`"))
     }
 
     /// Settles the receipts, of those written `since` a time, that a run did not come by: those of sources that are

@@ -39,6 +39,18 @@ impl Converter {
     /// With no column and type, folds the whole numbers and fractions of every field that has both.
     pub async fn retype(&self, named: &Named, wanted: Option<(&str, &str)>) -> Result<Retyped> {
         let table = named.open(self).await?;
+        let database = &self.options.database;
+        if !table.is_delta()
+            && !table.ledger.is_foreign()
+            && table.root.bucket().is_some()
+            && table.names(database).await?.is_empty()
+        {
+            return Err(Error::config(format!(
+                "the database {database} has no table for {}, whose entry must change with its files",
+                table.root
+            ))
+            .with_hint("pass its --database"));
+        }
         let retypes = |ledger: &Ledger| match wanted {
             _ if ledger.is_foreign() => {
                 Err(Error::config("match_catalog made it, so its columns are not ours to change"))
@@ -46,7 +58,7 @@ impl Converter {
             Some((column, kind)) => asked(ledger, column, kind),
             None => Ok(number_folds(&ledger.columns)),
         };
-        let done = table.retype(&retypes, &self.options.database, self.options.dry_run).await;
+        let done = table.retype(&retypes, database, self.options.dry_run).await;
         done.map_err(|error| error.context(&table.root))
     }
 }

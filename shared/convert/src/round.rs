@@ -76,7 +76,8 @@ async fn publish<'a>(converter: &Converter, member: &mut Member<'_>, agreed: Agr
         let Some(mut child) = children::agree(converter, (path, table), &ledger, rows).await? else { return Ok(None) };
         if !converter.options.dry_run {
             let needed = partitions_needed((&child.path, &child.table), &ledger, &fresh, &done);
-            let revision = |is_fresh| if is_fresh { child.ledger.revision } else { 1 };
+            let revision =
+                |is_fresh| if is_fresh { child.ledger.revision } else { child.ledger.retyped_at.unwrap_or(1) };
             let needed = needed.into_iter().map(|(values, done)| (values, revision(done.is_none()))).collect();
             child.table.register(&child.ledger, needed).await?;
         }
@@ -86,7 +87,9 @@ async fn publish<'a>(converter: &Converter, member: &mut Member<'_>, agreed: Agr
     let children: Vec<ChildTable> = children.into_iter().flatten().collect();
     if ledger.revision > 0 && !converter.options.dry_run {
         let needed = partitions_needed(("", table), &ledger, &fresh, &done);
-        let revision = |done: Option<u64>| done.map_or(ledger.revision, |done| done.min(ledger.revision));
+        let revision = |done: Option<u64>| {
+            done.map_or(ledger.revision, |done| done.max(ledger.retyped_at.unwrap_or(0)).min(ledger.revision))
+        };
         table.register(&ledger, needed.into_iter().map(|(values, done)| (values, revision(done))).collect()).await?;
         let settle = async |(input, receipt)| table.receipts().settle(receipt).await.err().map(|error| (input, error));
         let unsettled = stream::iter(receipts).map(settle).buffered(SOURCES_AT_ONCE).filter_map(std::future::ready);

@@ -1,7 +1,7 @@
 //! The settings that a table's columns follow from. Once a field has a column, those for that field are fixed.
 use lakereflex_core::config::{ShapeSettings, Written};
 use lakereflex_core::{Error, Result};
-use lakereflex_schema::{Action, Column, Path, RowKey, Step};
+use lakereflex_schema::{Column, Path, RowKey, Step};
 use lakereflex_shred::Shape;
 use serde::{Deserialize, Serialize};
 
@@ -57,7 +57,7 @@ pub fn settings(shape: &ShapeSettings) -> Vec<Setting> {
 }
 
 /// Whether some column may hold what the records have at `steps`, under the `stored` settings.
-fn has_column(columns: &[Column], steps: &[&Step], stored: &[Setting]) -> bool {
+pub fn has_column(columns: &[Column], steps: &[&Step], stored: &[Setting]) -> bool {
     let Some((step, rest)) = steps.split_first() else { return true };
     let is_for_step = |setting: &&Setting| {
         Path::parse(&setting.path)
@@ -80,25 +80,20 @@ fn has_column(columns: &[Column], steps: &[&Step], stored: &[Setting]) -> bool {
         })
 }
 
-/// `columns` are those of the records before any are flattened, and `flat` the table's. A field that the ledger's
-/// `choices` cast, as after a retype, keeps its type whatever `resolve` says.
+/// `columns` are those of the records before any are flattened, and `flat` the table's. A field that
+/// `is_retyped` keeps its type whatever `resolve` says.
 pub fn check(
     stored: &[Setting],
     given: &[Setting],
     (columns, flat): (&[Column], &[Column]),
-    choices: &[(Path, Action)],
+    is_retyped: impl Fn(&Path) -> bool,
 ) -> Result<()> {
-    let is_cast = |field: &Path| {
-        choices
-            .iter()
-            .any(|(own, action)| matches!(action, Action::Cast(..)) && own.may_hold(field) && field.may_hold(own))
-    };
     let path = |setting: &Setting| Path::parse(&setting.path);
     let is_selected =
         |field: &Path| given.iter().any(|own| own.key == "select" && path(own).is_some_and(|own| own.may_hold(field)));
     let is_fixed = |setting: &&Setting| match path(setting) {
         None => true,
-        Some(field) if setting.key == "resolve" && is_cast(&field) => false,
+        Some(field) if setting.key == "resolve" && is_retyped(&field) => false,
         Some(field) if setting.key == "select" && is_selected(&field) => false,
         Some(field) => {
             [columns, flat].iter().any(|columns| has_column(columns, &field.keys().collect::<Vec<_>>(), stored))

@@ -60,6 +60,10 @@ pub fn selection(shape: &ShapeSettings) -> Option<String> {
     (!texts.is_empty()).then(|| digest(texts.join("\n").as_bytes()))
 }
 
+pub fn filter_digest(shape: &ShapeSettings) -> Option<String> {
+    shape.filter.as_ref().map(|filter| digest(filter.text.as_bytes()))
+}
+
 impl Table<'_> {
     pub fn name(&self, ledger: &Ledger) -> TableName {
         let TableName { database, table } = self.plain_name.clone();
@@ -110,7 +114,9 @@ impl Table<'_> {
             self.memory.ledger.iter().all(|stored| stored.value.retyping.is_none()).ok_or_else(made_anew)?;
         }
         let ledger = self.memory.ledger.as_ref().map(|stored| stored.value.clone());
-        let fits = ledger.iter().try_for_each(|ledger| ledger.check_settings(self.target, self.parent.as_deref()));
+        let fits = ledger
+            .iter()
+            .try_for_each(|ledger| ledger.check_settings((self.target, &self.shape), self.parent.as_deref()));
         fits.map(|()| ledger).map_err(|error| self.blame(error.context(format!("the table at {}", self.location))))
     }
 

@@ -16,6 +16,9 @@ use crate::existing::Existing;
 use crate::receipts::Receipts;
 use crate::{Converter, Failure, Ledger, Named, Report, logged};
 
+/// Of plain Parquet, unasked. Queries fail for as long as it takes to switch them.
+const MAX_FILES_TO_FOLD: u64 = 10_000;
+
 impl Converter {
     pub async fn compact(&self, named: &Named) -> Result<Compacted> {
         let table = named.open(self).await?;
@@ -112,29 +115,35 @@ impl Converter {
             let children =
                 ledger.children.iter().map(|child| (child.location(root), name.as_ref().map(|name| child.name(name))));
             for (table, name) in children.chain([(root.clone(), name.clone())]) {
-                match Existing::read(&self.services, target, table.clone()).await {
-                    Ok(None) => {}
-                    Ok(Some(existing)) => {
-                        failures.extend(
-                            self.fold(&existing, report)
-                                .await
-                                .err()
-                                .map(|error| (table.clone(), error.context(&table))),
-                        );
-                        let eagerness = (target.compacts && !ledger.is_foreign()).then_some(Eagerness::Unasked);
-                        match self.compact_and_tidy(&existing, name.as_ref(), eagerness).await {
-                            Ok(kept) => {
-                                report.compacted.extend((kept.files_merged + kept.files_deleted > 0).then_some(kept))
-                            }
-                            Err(error) => failures.push((table, error)),
-                        }
-                    }
-                    Err(error) => failures.push((table, error)),
-                }
+                let errors = match Existing::read(&self.services, target, table.clone()).await {
+                    Ok(Some(existing)) => self.keep_up_one(&existing, name.as_ref(), report).await,
+                    read => Vec::from_iter(read.err()),
+                };
+                failures.extend(errors.into_iter().map(|error| (table.clone(), error)));
             }
         }
         self.note_failure(root, failures.last().map(|(_, error)| error)).await;
         report.upkeep_failures.extend(failures.into_iter().map(|(source, error)| Failure { source, error }));
+    }
+
+    /// Gives what failed. A Delta table is folded last, when it has the fewest files. A plain one is folded first,
+    /// since that would cut a compaction's grace period short.
+    async fn keep_up_one(&self, table: &Existing<'_>, name: Option<&TableName>, report: &mut Report) -> Vec<Error> {
+        let (mut errors, named) = (Vec::new(), |error: Error| error.context(&table.root));
+        errors.extend(
+            if table.is_delta() { table.finish_retype().await } else { self.fold(table, report).await }
+                .map_err(named)
+                .err(),
+        );
+        let eagerness = (table.target.compacts && !table.ledger.is_foreign()).then_some(Eagerness::Unasked);
+        match self.compact_and_tidy(table, name, eagerness).await {
+            Ok(kept) => report.compacted.extend((kept.files_merged + kept.files_deleted > 0).then_some(kept)),
+            Err(error) => errors.push(error),
+        }
+        if table.is_delta() {
+            errors.extend(self.fold(table, report).await.map_err(named).err());
+        }
+        errors
     }
 
     async fn fold(&self, table: &Existing<'_>, report: &mut Report) -> Result<()> {
@@ -144,7 +153,7 @@ impl Converter {
             return Ok(());
         }
         let planned = table.describe(&folds).await?;
-        if !table.is_delta() && planned.bytes > table.target.fold_limit {
+        if !table.is_delta() && (planned.bytes > table.target.fold_limit || planned.files > MAX_FILES_TO_FOLD) {
             report.waiting_to_fold.push(planned);
             return Ok(());
         }

@@ -205,9 +205,11 @@ impl Converter {
                 .find(|job| config.is_some_and(|config| std::ptr::eq(config, job.config)))
                 .unwrap_or(&jobs[0]);
             let shape = job.targets().next().map(|(_, shape)| shape.clone()).unwrap_or_default();
-            let (maps, choices) = (table.ledger.maps.clone(), table.ledger.choices.clone());
-            let lanes =
-                [(Arc::new(Lane { shape, maps, choices, probe: Some(probe.clone()), ..Lane::default() }), None)];
+            let Ledger { maps, choices, retyped, .. } = table.ledger.clone();
+            let lanes = [(
+                Arc::new(Lane { shape, maps, choices, retyped, probe: Some(probe.clone()), ..Lane::default() }),
+                None,
+            )];
             let mut settings = job.settings(self, receipt.value.source.clone()).await?;
             settings.is_delimited = output.is_delimited;
             // With no text in the file, a replay would read the source.

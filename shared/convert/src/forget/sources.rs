@@ -46,6 +46,10 @@ impl Converter {
                 sources.extend(given.iter().any(|folder| source.relative_to(folder).is_some()).then_some(source));
             }
         }
+        for folder in given.iter().filter(|source| source.is_folder() && !named.jobs.is_empty()) {
+            let objects: Vec<_> = store.list(folder).map_ok(|object| object.location).try_collect().await?;
+            sources.extend(objects.into_iter().filter(|object| named.job_for(object).is_some()));
+        }
         if sources.is_empty() { Ok(None) } else { self.erase(table, &sources, Cause::Asked).await.map(Some) }
     }
 

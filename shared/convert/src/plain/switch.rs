@@ -15,7 +15,9 @@ use crate::existing::Existing;
 use crate::table::made_anew;
 
 const REQUESTS_AT_ONCE: usize = 32;
-const COPIES_AT_ONCE: usize = 4;
+/// A larger file is copied through several buffers.
+const SMALL: u64 = 1 << 20;
+const LARGE_AT_ONCE: usize = 4;
 const SIGN_TEXT: &str =
     "lakereflex is changing the files of this folder. If this file stays, run `lakereflex compact` on the table.\n";
 
@@ -136,7 +138,7 @@ impl Existing<'_> {
         let kept = plan
             .swaps
             .iter()
-            .flat_map(|swap| swap.kept.iter().map(|name| (swap.placed(name), plan.staged(swap, name))));
+            .flat_map(|swap| swap.kept.iter().map(|name| (swap.placed(name), plan.staged(swap, name), u64::MAX)));
         // One that is gone shows below.
         self.copy_all(kept).await?;
 
@@ -201,9 +203,13 @@ impl Existing<'_> {
         let (mut next, others): (Vec<_>, Vec<_>) = plan.swaps.iter().cloned().partition(is_next);
         let signs = || next.iter().map(|swap| swap.placed(SIGN));
         self.put_signs(signs()).await?;
+        // What an earlier try has done is not done again, so that tries add up.
+        let present = self.list(Some(&next.iter().map(|swap| swap.folder.clone()).collect())).await?;
+        let present: HashSet<_> = present.into_iter().map(|file| file.path).collect();
         let added = next
             .iter()
-            .flat_map(|swap| swap.added.iter().map(|(name, _)| (plan.staged(swap, name), swap.placed(name))));
+            .flat_map(|swap| swap.added.iter().map(|(name, size)| (plan.staged(swap, name), swap.placed(name), *size)));
+        let added = added.filter(|(_, placed, _)| !present.contains(placed));
         if let Some(gone) = self.copy_all(added).await?.first() {
             return Err(Error::other(format!(
                 "{} is missing, and {} needs it",
@@ -211,7 +217,8 @@ impl Existing<'_> {
                 plan.location(&self.root)
             )));
         }
-        self.delete(next.iter().flat_map(|swap| swap.removed.iter().map(|name| swap.placed(name)))).await?;
+        let removed = next.iter().flat_map(|swap| swap.removed.iter().map(|name| swap.placed(name)));
+        self.delete(removed.filter(|path| present.contains(path))).await?;
         if let Some(epoch) = plan.retype_to {
             self.show_retype(&plan, epoch).await?;
         }
@@ -266,12 +273,14 @@ impl Existing<'_> {
         stream::iter(paths).map(Ok).try_for_each_concurrent(REQUESTS_AT_ONCE, delete).await
     }
 
-    /// Gives the originals that are missing.
-    async fn copy_all(&self, pairs: impl Iterator<Item = (String, String)>) -> Result<Vec<String>> {
-        let one = async |(from, to): (String, String)| {
+    /// Each copy comes with the most bytes that it can have. Gives the originals that are missing.
+    async fn copy_all(&self, copies: impl Iterator<Item = (String, String, u64)>) -> Result<Vec<String>> {
+        let one = async |(from, to, _): (String, String, u64)| {
             let is_there = copy(&*self.services.store, &self.root.join(&from), &self.root.join(&to)).await?;
-            Ok(Vec::from_iter((!is_there).then_some(from)))
+            Ok::<_, Error>(Vec::from_iter((!is_there).then_some(from)))
         };
-        stream::iter(pairs).map(one).buffer_unordered(COPIES_AT_ONCE).try_concat().await
+        let (small, large): (Vec<_>, Vec<_>) = copies.partition(|(.., size)| *size <= SMALL);
+        let missing = stream::iter(small).map(one).buffer_unordered(REQUESTS_AT_ONCE);
+        missing.chain(stream::iter(large).map(one).buffer_unordered(LARGE_AT_ONCE)).try_concat().await
     }
 }

@@ -4,29 +4,27 @@ use std::io::{self, Cursor, Read};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use lakereflex_core::config::{ConvertJob, ShapeSettings, Written};
-use lakereflex_core::store::Version;
+use lakereflex_core::config::ConvertJob;
 use lakereflex_core::{Error, Location, Result};
-use lakereflex_schema::{Action, Column, Nest, Origin, Path, SOURCE_COLUMN, Step, TimeFormat};
-use lakereflex_shred::{Blob, Lane, Outcome, SetAside, Spool};
+use lakereflex_schema::{Action, Path, RowKey, SOURCE_COLUMN, Step, TimeFormat};
+use lakereflex_shred::{Blob, Lane, Outcome, SetAside, Shape, Spool};
 use lakereflex_tables::rewrite::{Picker, Tag, texts};
 
 use super::Rebuild;
 use crate::converter::{Input, Task};
-use crate::job::Job;
-use crate::receipt::Receipt;
+use crate::receipt::{Output, Receipt};
 use crate::receipts::Receipts;
 use crate::sources::{self, SOURCES_AT_ONCE};
 use crate::staging::{Reading, Stager};
-use crate::table::{Table, selection};
-use crate::{Converter, Ledger, Report};
+use crate::stored_shape::has_column;
+use crate::table::{Table, filter_digest, selection};
+use crate::{Converter, Report};
 
 /// What the old table has of one source.
 pub struct Carried {
-    /// Names the old table and its generation of the source.
-    pub origin: String,
-    version: Version,
-    is_delimited: bool,
+    /// The old table's id, and its generation of the source.
+    origin: (String, u64),
+    old: Output,
     /// Runs of records, each record after a comma.
     records: Vec<Blob>,
     set_aside: SetAside,
@@ -57,6 +55,15 @@ impl Carried {
         self.records.iter().map(|blob| blob.size() as u64).sum()
     }
 
+    /// For its new receipt, which must tell as the old one did whether the source is to be read again.
+    pub fn describe(&self, output: &mut Output) {
+        (output.carried_from, output.is_pinned) = (Some(self.origin.clone()), self.old.is_pinned);
+        output.reading.clone_from(&self.old.reading);
+        if output.selection.is_none() {
+            (output.selection, output.filter) = (self.old.selection.clone(), self.old.filter.clone());
+        }
+    }
+
     pub async fn read(
         &self,
         stager: &Stager<'_>,
@@ -74,80 +81,88 @@ impl Carried {
         let mut outcome = stager.read_json(text, self.size(), settings).await?.pop().unwrap_or(Outcome::Unread);
         if let Outcome::Staged(staged) = &mut outcome {
             staged.set_aside.add(self.set_aside.clone());
-            (staged.is_delimited, staged.record_path) = (self.is_delimited, None);
+            (staged.is_delimited, staged.record_path) = (self.old.is_delimited, None);
         }
-        Ok((Reading::Read(self.version.clone(), outcome), receipt))
+        Ok((Reading::Read(self.old.source_version.clone(), outcome), receipt))
     }
 }
 
-/// The job for records that have been looked up, validated and shaped once, and the settings that are left to apply.
-pub fn job_for(rebuild: &Rebuild, gone: &[(Location, Receipt)]) -> Result<(ConvertJob, ShapeSettings)> {
-    let (old, job) = (&rebuild.old.ledger, &rebuild.jobs[0]);
-    if let Some((source, _)) = gone.iter().find(|(_, receipt)| old.is_flat() && receipt.output.records > 0) {
-        return Err(Error::config(format!(
-            "{source} cannot be read again, and a relationalized table cannot give its records back"
-        ))
-        .with_hint("put the object back, or leave its rows out with `forget --source`"));
+/// What is left to do to records that have been looked up, validated and shaped once.
+pub fn shape_for(rebuild: &Rebuild, gone: &[(Location, Receipt)]) -> Result<Shape> {
+    let (old, mut left) = (&rebuild.old.ledger, rebuild.target.shape.clone());
+    let mut with_rows = gone.iter().filter(|(_, receipt)| receipt.output.records > 0).peekable();
+    if let Some((source, receipt)) = with_rows.peek().filter(|_| old.is_flat()) {
+        let why = if receipt.output.is_pinned { "has lost rows to `forget`" } else { "cannot be read again" };
+        return Err(Error::config(format!("{source} {why}, and a relationalized table cannot give its records back"))
+            .with_hint("upload the object as it should be, or leave its rows out with `forget --source`"));
     }
-    let mut left = rebuild.target.shape.clone();
-    let selection = selection(&left);
-    left.filter.take_if(|_| {
-        gone.iter().all(|(_, receipt)| receipt.output.selection == selection || receipt.output.records == 0)
-    });
+    let (selection, filter) = (selection(&left), filter_digest(&left));
+    left.filter.take_if(|_| with_rows.all(|(_, own)| own.output.selection == selection || own.output.filter == filter));
     left.source_columns &= old.columns.iter().all(|column| column.name != "_source_object");
-    left.resolve.retain_mut(|(path, action)| {
-        let was_applied = old.shape.iter().any(|setting| setting.of("resolve") == Some((&path.text, &action.text)));
-        match Action::parse(&action.text).filter(|_| was_applied) {
-            // Its times are in ISO 8601 now.
-            Some(Action::Cast(kind, format)) if format != TimeFormat::Usual => {
-                *action = Written::in_option("resolve", kind.word())
-            }
-            Some(Action::Json | Action::MakeCols | Action::MakeStruct) => return false,
-            _ => {}
-        }
-        true
+    let stored = |key| old.shape.iter().filter_map(move |setting| setting.of(key));
+    left.resolve.retain(|(path, action)| {
+        let nests_again =
+            matches!(Action::parse(&action.text), Some(Action::Json | Action::MakeCols | Action::MakeStruct));
+        !nests_again || stored("resolve").all(|applied| applied != (&path.text, &action.text))
     });
-    let targets = vec![rebuild.target.clone()];
-    Ok((ConvertJob { targets, parse_json: job.parse_json.clone(), ..ConvertJob::default() }, left))
-}
-
-/// With the keys that its records had before `rename`, by which the settings name them.
-fn as_before_rename(ledger: &Ledger) -> Ledger {
-    fn undo(columns: &mut [Column], steps: &[&Step], name: &str) {
-        for column in columns {
-            let key = column.origin.key().unwrap_or_default();
-            match steps {
-                [last] if key == name => column.origin = Origin::Key(last.key().unwrap_or(name).to_owned()),
-                [step, rest @ ..] if step.matches(key.as_bytes()) && !rest.is_empty() => {
-                    let maps = column.nesting.iter().filter(|nest| **nest == Nest::Map).count();
-                    undo(&mut column.fields, rest.get(maps..).unwrap_or_default(), name);
-                }
-                _ => {}
-            }
+    let mut shape = Shape::new(&left)?;
+    for (path, action) in &mut shape.resolve {
+        // A time that the old table did not parse is still as its source had it.
+        let was_parsed = stored("resolve").any(|(own, action)| {
+            Path::parse(own).as_ref() == Some(path)
+                && matches!(Action::parse(action), Some(Action::Cast(kind, _)) if kind.is_time())
+        });
+        if let Action::Cast(_, format) = action
+            && was_parsed
+        {
+            *format = TimeFormat::Usual;
         }
     }
-    let renames = ledger.shape.iter().filter_map(|setting| setting.of("rename"));
-    let mut renames: Vec<_> = renames.filter_map(|(path, name)| Some((Path::parse(path)?, name))).collect();
-    renames.sort_by_key(|(path, _)| path.keys().count());
-    let mut before = ledger.clone();
-    renames.iter().for_each(|(path, name)| undo(&mut before.columns, &path.keys().collect::<Vec<_>>(), name));
-    before
+    let as_restored = |(path, name): (&str, &str)| {
+        let mut path = Path::parse(path)?;
+        let old = std::mem::replace(path.0.last_mut()?, Step::Key(name.to_owned()));
+        Some((path, old.key()?.to_owned()))
+    };
+    (shape.is_for_own_rows, shape.restore) = (true, stored("rename").filter_map(as_restored).collect());
+    shape.restore.sort_by_key(|(path, _)| path.keys().count());
+
+    let resolved: Vec<_> = stored("resolve")
+        .filter_map(|(path, _)| Path::parse(path))
+        .chain(old.choices.iter().map(|(path, _)| path.clone()))
+        .collect();
+    let moved = old.row_keys();
+    let is_as_in_source = |field: &&Path| {
+        let is_moved = matches!(&field.0[..], [only] if moved.iter().filter_map(RowKey::moved_field).any(|key| only.matches(key.as_bytes())));
+        let is_kept = is_moved || has_column(&old.columns, &field.keys().collect::<Vec<_>>(), &old.shape);
+        is_kept && !shape.is_among(field, &resolved) && resolved.iter().all(|path| !path.may_hold(field))
+    };
+    if let Some(field) = shape.filtered_by().find(|field| !is_as_in_source(field)) {
+        let field: Vec<_> = field.keys().filter_map(Step::key).collect();
+        return Err(Error::config(format!(
+            "some records can only come from the table's own rows, and those lack `{}` as the new `where` needs it",
+            field.join(".")
+        ))
+        .with_hint("keep the old `where`, and take rows out afterwards with `forget --where`"));
+    }
+    Ok(shape)
 }
 
 impl Converter {
     pub(super) async fn carry(
         &self,
         rebuild: &Rebuild<'_>,
-        (config, settings): &(ConvertJob, ShapeSettings),
+        shape: Shape,
         gone: Vec<(Location, Receipt)>,
         report: &mut Report,
     ) -> Result<()> {
         let (old, spool) = (&rebuild.old, Arc::new(Spool::new(self.options.spool_memory)));
-        let origin = |receipt: &Receipt| format!("rows of {}, generation {}", old.ledger.id, receipt.generation);
+        let origin = |receipt: &Receipt| (old.ledger.id.clone(), receipt.generation);
         let receipts = Receipts { services: &self.services, table: &rebuild.target.root, target: &rebuild.target };
         let unless_done = async |(source, receipt): (Location, Receipt)| {
             let new = receipts.read(&source).await?.map(|new| new.value);
-            let is_done = new.is_some_and(|new| new.claim.is_none() && new.output.reading == Some(origin(&receipt)));
+            let is_done = new.is_some_and(|new| {
+                new.output.is_forgotten || new.claim.is_none() && new.output.carried_from == Some(origin(&receipt))
+            });
             Ok::<_, Error>((!is_done).then_some((source, receipt)))
         };
         let due = stream::iter(gone).map(unless_done).buffered(SOURCES_AT_ONCE).try_filter_map(async |due| Ok(due));
@@ -160,7 +175,9 @@ impl Converter {
             |receipt: &Receipt| receipt.output.files.iter().filter_map(|file| Tag::of_file(file)).collect::<Vec<_>>();
         let mut records =
             self.old_records(rebuild, due.iter().flat_map(|(_, receipt)| tags(receipt)).collect(), &spool).await?;
-        let mut job = Job::new(config)?.shaping_by(settings)?;
+        let parse_json = rebuild.jobs[0].parse_json.clone();
+        let config = ConvertJob { targets: vec![rebuild.target.clone()], parse_json, ..ConvertJob::default() };
+        let mut job = rebuild.job(&config)?.shaping_by(shape);
         for (source, receipt) in &due {
             let (output, mut set_aside) = (&receipt.output, SetAside::default());
             if let Some(file) = output.rejects_file()
@@ -170,9 +187,8 @@ impl Converter {
                 set_aside = SetAside { count: output.rejected, first, blobs: vec![spool.keep(&lines)?] };
             }
             let records = tags(receipt).iter().filter_map(|tag| records.remove(tag)).flatten().collect();
-            let (version, is_delimited) = (output.source_version.clone(), output.is_delimited);
             job.carried
-                .insert(source.clone(), Carried { origin: origin(receipt), version, is_delimited, records, set_aside });
+                .insert(source.clone(), Carried { origin: origin(receipt), old: output.clone(), records, set_aside });
         }
         // Those with no records get a receipt only once the table exists.
         for is_empty in [false, true] {
@@ -193,17 +209,7 @@ impl Converter {
             self.perform(own.filter_map(|own| Some((own, job.targets().next()?))).map(task).collect(), false, report)
                 .await;
         }
-        // Such a condition is null for every record, so the new table would lack them all.
-        let is_any = job.carried.values().any(|carried| !carried.records.is_empty());
-        let filter = settings.filter.as_ref().filter(|_| is_any).map(ToString::to_string);
-        let unseen = job
-            .targets()
-            .flat_map(|(_, shape)| shape.unseen())
-            .find(|unseen| filter.as_ref().is_some_and(|filter| unseen.starts_with(filter)));
-        unseen.map_or(Ok(()), |unseen| {
-            Err(Error::config(format!("among the old table's own rows, {unseen}"))
-                .with_hint("delete the new folder, and mend the condition"))
-        })
+        Ok(())
     }
 
     /// The records of the `wanted` generations.
@@ -220,7 +226,7 @@ impl Converter {
         files
             .values_mut()
             .for_each(|files| files.retain(|file| Tag::of_file(file.path()).is_none_or(|tag| wanted.contains(&tag))));
-        let (ledger, found) = (as_before_rename(&ledger), Arc::new(Mutex::new(HashMap::<_, Vec<_>>::new())));
+        let found = Arc::new(Mutex::new(HashMap::<_, Vec<_>>::new()));
         let (spool, runs) = (spool.clone(), found.clone());
         let keep = Picker::new(move |rows, values| {
             let (sources, mut start) = (texts(rows, SOURCE_COLUMN)?.collect::<Vec<_>>(), 0);

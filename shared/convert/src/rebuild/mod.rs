@@ -2,15 +2,19 @@
 mod carried;
 mod switch;
 
+use std::slice::from_ref;
 use std::sync::Arc;
 
 pub use carried::Carried;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakereflex_core::catalog::{EmbeddedCatalog, TableName};
-use lakereflex_core::config::{Compression, Config, ConvertJob, TableFormat, Target};
+use lakereflex_core::config::{Compression, Config, ConvertJob, TableFormat, Target, Written};
+use lakereflex_core::state::{self, STATE_FOLDER};
 use lakereflex_core::store::Entry;
 use lakereflex_core::{Error, Location, Result, Services};
-use serde::Serialize;
+use lakereflex_schema::Path;
+use lakereflex_shred::Shape;
+use serde::{Deserialize, Serialize};
 
 use crate::converter::Task;
 use crate::existing::{Existing, no_table};
@@ -48,8 +52,45 @@ struct Rebuild<'a> {
     old: Existing<'a>,
     target: Target,
     jobs: Vec<ConvertJob>,
-    /// Whether those are the config's, which know how each source is read.
-    is_configured: bool,
+}
+
+/// Says in the new table's folder which table it is made from.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Origin {
+    from: String,
+}
+
+impl Rebuild<'_> {
+    /// It keeps the old table's retypes, unless its own `resolve` names their fields.
+    fn job<'c>(&self, config: &'c ConvertJob) -> Result<Job<'c>> {
+        let (mut job, old, shape) = (Job::new(config)?, &self.old.ledger, Shape::new(&self.target.shape)?);
+        let is_changed = |(path, action): &&(Written, Written)| {
+            old.shape.iter().all(|own| own.of("resolve") != Some((&path.text, &action.text)))
+        };
+        let given: Vec<_> =
+            shape.settings.resolve.iter().filter(is_changed).filter_map(|(path, _)| Path::parse(&path.text)).collect();
+        let is_kept = |(path, _): &&(Path, _)| {
+            old.retyped.contains(path) && !given.iter().any(|field| shape.is_among(field, from_ref(path)))
+        };
+        job.retypes = old.choices.iter().filter(is_kept).cloned().collect();
+        Ok(job)
+    }
+
+    /// Refuses a folder that has some other table.
+    async fn claim_folder(&self, dry_run: bool) -> Result<()> {
+        let (store, to) = (&*self.old.services.store, &self.target.root);
+        let (at, own) = (to.join(&format!("{STATE_FOLDER}rebuilt.json")), Origin { from: self.old.ledger.id.clone() });
+        match (state::read::<Origin>(store, &at).await?, Ledger::read(store, to).await?) {
+            (Some(origin), _) if origin.value == own => Ok(()),
+            (_, Some(_)) => {
+                Err(Error::config(format!("{to} holds another table")).with_hint("rebuild into an empty folder"))
+            }
+            _ if dry_run => Ok(()),
+            (earlier, None) => {
+                state::write(store, &at, &own, earlier.as_ref().map(|earlier| &earlier.version)).await.map(drop)
+            }
+        }
+    }
 }
 
 impl Converter {
@@ -78,7 +119,7 @@ impl Converter {
         let (old, to) = (&rebuild.old, &rebuild.target.root);
         let mut rebuilt =
             Rebuilt { table: name.to_string(), from: from.to_string(), location: to.to_string(), ..Rebuilt::default() };
-        if *to == from && switch::is_unfinished(old, &name).await? {
+        if *to == from && !self.options.dry_run && switch::is_unfinished(old, &name).await? {
             return switch::to(old, None, &name).await.map(|()| Rebuilt { is_switched: true, ..rebuilt });
         }
         if to.relative_to(&from).is_some() || from.relative_to(to).is_some() {
@@ -87,6 +128,18 @@ impl Converter {
         }
         if old.ledger.moved_to.as_ref().is_some_and(|moved| moved.location != rebuilt.location) {
             old.ledger.check_not_moved().map_err(|error| error.context(&from))?;
+        }
+
+        rebuild.claim_folder(self.options.dry_run).await?;
+        // The new table may have moved on since, and must not be filled again.
+        if old.ledger.moved_to.is_some()
+            && switch::has_begun(&self.services, &name, to).await?
+            && let Some(new) = Existing::read(&self.services, &rebuild.target, to.clone()).await?
+        {
+            if !self.options.dry_run {
+                switch::to(&new, Some(old), &name).await?;
+            }
+            return Ok(Rebuilt { is_switched: true, ..rebuilt });
         }
 
         // Until the switch, the new table is registered only in memory.
@@ -153,6 +206,7 @@ impl Converter {
             return Err(Error::config(format!("a config shaped {name}, and this one has no target for it"))
                 .with_hint("pass --config"));
         }
+        // With no sources, every record comes from the table's own rows. So it stays as the unknown settings left it.
         if !is_configured {
             let mut target = old.target.only_for(&old.root, &name.table);
             (target.partition_by, target.sync) = (old.ledger.partition_by.clone(), config.sync.clone().into());
@@ -166,13 +220,13 @@ impl Converter {
             ConvertJob { targets: vec![target], ..job }
         };
         let jobs: Vec<_> = found.into_iter().map(with_overrides).collect();
-        Ok(Rebuild { old, target: jobs[0].targets[0].clone(), jobs, is_configured })
+        Ok(Rebuild { old, target: jobs[0].targets[0].clone(), jobs })
     }
 
     /// Brings the new table up to all that the old one has had.
     async fn fill(&self, rebuild: &Rebuild<'_>, rebuilt: &mut Rebuilt) -> Result<()> {
         let (old, store) = (&rebuild.old, &*self.services.store);
-        let jobs = rebuild.jobs.iter().map(Job::new).collect::<Result<Vec<_>>>()?;
+        let jobs = rebuild.jobs.iter().map(|config| rebuild.job(config)).collect::<Result<Vec<_>>>()?;
         let look = async |receipt: Receipt| {
             let source = Location::parse(&receipt.source)?;
             Ok::<_, Error>((store.head(&source).await?, source, receipt))
@@ -182,10 +236,7 @@ impl Converter {
         let (mut tasks, mut gone) = (Vec::new(), Vec::new());
         for (object, source, receipt) in receipts {
             let output = &receipt.output;
-            let taker = match rebuild.is_configured {
-                true => jobs.iter().find_map(|job| Some((job, job.captures(&source)?))),
-                false => output.reading.is_none().then(|| (&jobs[0], Default::default())),
-            };
+            let taker = jobs.iter().find_map(|job| Some((job, job.captures(&source)?)));
             let is_readable =
                 |object: &Entry| !(object.is_archived || output.is_pinned && object.version == output.source_version);
             match object.filter(is_readable).zip(taker) {
@@ -202,9 +253,9 @@ impl Converter {
             }
         }
         // Refused before any work is done.
-        let own_rows = carried::job_for(rebuild, &gone)?;
+        let own_rows = carried::shape_for(rebuild, &gone)?;
         self.perform(tasks, false, &mut rebuilt.report).await;
         rebuilt.carried = gone.len() as u64;
-        self.carry(rebuild, &own_rows, gone, &mut rebuilt.report).await
+        self.carry(rebuild, own_rows, gone, &mut rebuilt.report).await
     }
 }

@@ -1,7 +1,7 @@
 //! Gives a rebuilt table the old one's entries in the catalog, with what others have added to them.
 use lakereflex_core::catalog::register::{self, change_table};
 use lakereflex_core::catalog::{Table, TableName};
-use lakereflex_core::{Error, Location, Result, hive};
+use lakereflex_core::{Error, Location, Result, Services, hive};
 use lakereflex_tables::{hand_over, published_from};
 
 use crate::existing::Existing;
@@ -13,6 +13,30 @@ const WHY: &str = "lakereflex rebuild is switching its partitions";
 pub async fn is_unfinished(table: &Existing<'_>, name: &TableName) -> Result<bool> {
     let entry = table.services.catalog_for(&table.root).table(name).await?;
     Ok(entry.is_some_and(|entry| entry.value.parameters.get(NOT_READABLE).is_some_and(|why| why == WHY)))
+}
+
+/// Whether the root's entry, or one of them, is of the table at `to` already.
+pub async fn has_begun(services: &Services, name: &TableName, to: &Location) -> Result<bool> {
+    for name in entries(name) {
+        if services
+            .catalog_for(to)
+            .table(&name)
+            .await?
+            .is_some_and(|entry| folder_of(&entry.value).as_ref() == Some(to))
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn entries(name: &TableName) -> [TableName; 3] {
+    ["_spectrum", "_athena", ""].map(|suffix| TableName { table: format!("{}{suffix}", name.table), ..name.clone() })
+}
+
+/// Of one that we made.
+fn folder_of(entry: &Table) -> Option<Location> {
+    published_from(entry).or_else(|| register::home_of(entry).filter(|_| register::is_ours(entry)))
 }
 
 /// The root comes last, so that a second try finds the old table under its name.
@@ -31,12 +55,8 @@ pub async fn to(new: &Existing<'_>, old: Option<&Existing<'_>>, name: &TableName
 
 async fn switch_one(new: &Existing<'_>, name: &TableName, old_folders: &[Location]) -> Result<()> {
     let (catalog, clock) = (new.services.catalog_for(&new.root), &*new.services.clock);
-    let is_old = |entry: &Table| {
-        let folder = published_from(entry).or_else(|| register::home_of(entry).filter(|_| register::is_ours(entry)));
-        folder.is_some_and(|folder| old_folders.contains(&folder))
-    };
-    for suffix in ["_spectrum", "_athena", ""] {
-        let name = TableName { table: format!("{}{suffix}", name.table), ..name.clone() };
+    let is_old = |entry: &Table| folder_of(entry).is_some_and(|folder| old_folders.contains(&folder));
+    for name in entries(name) {
         match catalog.table(&name).await?.filter(|entry| is_old(&entry.value)) {
             Some(entry) if published_from(&entry.value).is_some() != new.is_delta() => {
                 catalog.delete_table(&name).await?

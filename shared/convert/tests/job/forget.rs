@@ -139,3 +139,23 @@ async fn a_deletion_erases_only_where_the_config_says_so_and_expiry_never_does()
         assert_eq!(lake.records().await.len(), 3);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_replay_that_dies_anywhere_after_an_erasure_is_mended() {
+    for dies_at in 0.. {
+        let strict = lake("validate = ['n < 3']", "partition_by = ['n']").on_test_clock(0);
+        strict.add("a", r#"{"n":1}{"n":2}{"n":3}"#).await;
+        forget(&strict, &matching("n = 1")).await;
+        let lake = Lake { services: strict.services.clone(), ..lake("", "partition_by = ['n']") };
+        let (dying, _) =
+            function_on(&lake, Faulty { dies_at, has_delays: false, ..Faulty::new(&lake.services.store, 0) });
+        let is_done = dying.replay(&lake.config.convert, &[]).await.unwrap().failures.is_empty();
+        tokio::time::sleep(std::time::Duration::from_mins(20)).await;
+        lake.run().await;
+        lake.converter().replay(&lake.config.convert, &[]).await.unwrap();
+        assert_eq!(column(&lake.records().await, "n"), ["2", "3"], "died at {dies_at}");
+        if is_done {
+            break;
+        }
+    }
+}

@@ -118,3 +118,23 @@ async fn a_retyped_column_holds_what_a_table_made_with_that_type_does_also_of_la
         assert_eq!(ours, theirs, "seed {seed}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn files_that_a_crash_left_from_before_a_retype_are_never_committed() {
+    for dies_at in 0.. {
+        let lake = Lake::new(FORMATS[0]).on_test_clock(0);
+        deliver(&lake, "a", r#"{"n":1}"#).await;
+        lake.put("a", r#"{"n":2}"#).await;
+        let (function, _) =
+            function_on(&lake, Faulty { dies_at, has_delays: false, ..Faulty::new(&lake.services.store, 0) });
+        let (report, _) = function.on_notices(&lake.config.convert, &[notice("a")]).await;
+        lake.services.store.delete(&notice("a").location).await.unwrap();
+        tokio::time::sleep(std::time::Duration::from_mins(20)).await;
+        lake.converter().retype(&lake.named().await, Some(("n", "string"))).await.unwrap();
+        lake.run().await;
+        assert!(matches!(&lake.records().await[..], [only] if only["n"].is_string()), "died at {dies_at}");
+        if report.failures.is_empty() {
+            break;
+        }
+    }
+}

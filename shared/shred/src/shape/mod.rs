@@ -20,3 +20,4 @@ pub use resolve::Resolver;
 pub use slice::{Slice, Verdicts};
 pub use steps::Steps;
 pub use target::Shape;
+pub(crate) use target::rename;

@@ -1,7 +1,9 @@
 //! What one target does to its records.
+use std::borrow::Cow;
+
 use lakereflex_core::Result;
 use lakereflex_core::config::{Misfits, ShapeSettings};
-use lakereflex_schema::{Action, Kind, Path, Step};
+use lakereflex_schema::{Action, Kind, Path, Step, TimeFormat};
 
 use super::named::Named;
 use super::{Resolver, prune, walk};
@@ -21,7 +23,29 @@ pub struct Shape {
     /// For every choice that `resolve` does not name.
     pub choices: Option<Action>,
     pub matches_catalog: bool,
+    /// Whether its records are a table's own rows, in which a retype has left times as ISO 8601.
+    pub is_for_own_rows: bool,
+    /// The renames that give such rows their sources' keys back, outer ones first.
+    pub restore: Vec<(Path, String)>,
     pub(super) named: Vec<Named>,
+}
+
+pub(crate) fn rename(root: &mut Slot, renames: &[(Path, String)]) {
+    let mut parents: Vec<&[Step]> = Vec::new();
+    for (path, _) in renames {
+        let parent = &path.0[..path.0.len() - 1];
+        if parents.contains(&parent) {
+            continue;
+        }
+        parents.push(parent);
+        let new_key = |key: &[u8]| {
+            let is_it = |(path, _): &&(Path, String)| {
+                path.0.split_last().is_some_and(|(last, above)| above == parent && last.matches(key))
+            };
+            renames.iter().find(is_it).map(|(_, name)| name.as_str())
+        };
+        walk::owners(root, &path.0, &mut |_| {}, &mut |object| object.rename(new_key));
+    }
 }
 
 impl Shape {
@@ -59,7 +83,7 @@ impl Shape {
 
     /// The settings whose fields no record has had so far.
     pub fn unseen(&self) -> impl Iterator<Item = String> {
-        self.named.iter().filter_map(Named::if_unseen)
+        self.named.iter().filter(|_| !self.is_for_own_rows).filter_map(Named::if_unseen)
     }
 
     pub(crate) fn prepare(&self, batch: &mut Batch) {
@@ -79,30 +103,55 @@ impl Shape {
         self.resolve.iter().filter(|(_, action)| *action == Action::Json).map(|(path, _)| path)
     }
 
+    /// Whether a field, once renamed, is the one at some of these paths.
+    pub fn is_among(&self, field: &Path, paths: &[Path]) -> bool {
+        let mut renamed = Path(field.keys().cloned().collect());
+        for (old, name) in self.rename.iter().filter(|(old, _)| old.may_hold(field)) {
+            renamed.0[old.keys().count() - 1] = Step::Key(name.clone());
+        }
+        let has_same_keys = |path: &Path| {
+            path.keys().map(|step| step.key().is_some()).eq(renamed.keys().map(|step| step.key().is_some()))
+        };
+        paths.iter().any(|path| has_same_keys(path) && renamed.may_hold(path))
+    }
+
+    /// The fields that its `where` looks at.
+    pub fn filtered_by(&self) -> impl Iterator<Item = &Path> {
+        self.filter.iter().flat_map(|filter| filter.fields.iter().chain(&filter.arrays))
+    }
+
     /// Drops, resolves and renames. The text that was kept for other `targets` must make no difference to this one.
-    pub(crate) fn apply(&self, root: &mut Slot, resolver: &mut Resolver, targets: &[&Self]) -> Result<()> {
+    /// A field whose column was `retyped` must reach that cast as it came.
+    pub(crate) fn apply(
+        &self,
+        root: &mut Slot,
+        resolver: &mut Resolver,
+        targets: &[&Self],
+        retyped: &[Path],
+    ) -> Result<()> {
         for path in targets.iter().flat_map(|other| other.json_paths()) {
             if self.json_paths().all(|own| own != path) {
                 walk::slots(root, &path.0, &mut |_| {}, &mut |slot| slot.text = None);
             }
         }
         self.drop.iter().for_each(|path| prune::drop(root, path, &mut resolver.discarded));
-        self.resolve.iter().try_for_each(|(path, action)| resolver.at(root, path, action))?;
-        let mut parents: Vec<&[Step]> = Vec::new();
-        for (path, _) in &self.rename {
-            let parent = &path.0[..path.0.len() - 1];
-            if parents.contains(&parent) {
-                continue;
+        for (path, action) in &self.resolve {
+            if retyped.is_empty()
+                || !matches!(action, Action::Cast(..) | Action::Project(_))
+                || !self.is_among(path, retyped)
+            {
+                resolver.at(root, path, action)?;
             }
-            parents.push(parent);
-            let new_key = |key: &[u8]| {
-                let renames = |(path, _): &&(Path, String)| {
-                    path.0.split_last().is_some_and(|(last, above)| above == parent && last.matches(key))
-                };
-                self.rename.iter().find(renames).map(|(_, name)| name.as_str())
-            };
-            walk::owners(root, &path.0, &mut |_| {}, &mut |object| object.rename(new_key));
         }
+        rename(root, &self.rename);
         Ok(())
+    }
+
+    /// One of the ledger's choices, as it fits these records.
+    pub(crate) fn as_read<'a>(&self, action: &'a Action) -> Cow<'a, Action> {
+        match action {
+            Action::Cast(kind, _) if self.is_for_own_rows => Cow::Owned(Action::Cast(*kind, TimeFormat::Usual)),
+            action => Cow::Borrowed(action),
+        }
     }
 }

@@ -14,7 +14,7 @@ use crate::batch::{Batch, Rows, Slot};
 use crate::delimited::{CellKind, CellKinds};
 use crate::encode::Encoder;
 use crate::rejects::Cause;
-use crate::shape::{Verdicts, relationalize};
+use crate::shape::{Verdicts, relationalize, rename};
 use crate::{FileLayout, Probe, Shape, partition};
 
 const OBJECT_COLUMN: &str = "_source_object";
@@ -45,6 +45,8 @@ pub struct Lane {
     pub maps: Arc<Maps>,
     /// The choices that the table's records have shown, in order.
     pub choices: Vec<(Path, Action)>,
+    /// The paths of those that a retype made.
+    pub retyped: Vec<Path>,
     /// How the table holds the columns of delimited text, where that is settled.
     pub cell_kinds: CellKinds,
     pub row_keys: Vec<RowKey>,
@@ -102,8 +104,11 @@ impl Lane {
         }
     }
 
-    fn shaped(&self, batch: Cow<Batch>, records: &Records, staged: &mut Staged) -> Result<(Batch, Vec<usize>)> {
+    fn shaped(&self, mut batch: Cow<Batch>, records: &Records, staged: &mut Staged) -> Result<(Batch, Vec<usize>)> {
         let (shape, mut resolver) = (&self.shape, self.shape.resolver());
+        if !shape.restore.is_empty() {
+            rename(&mut batch.to_mut().root, &shape.restore);
+        }
         let mut is_kept = Cow::Borrowed(records.is_kept);
         if self.probe.is_some() {
             is_kept.to_mut().fill(true);
@@ -117,8 +122,8 @@ impl Lane {
         let mut share = Share { rows: (0..batch.rows as usize).collect(), batch };
         share.retain(&is_kept);
         let root = &mut share.batch.to_mut().root;
-        shape.apply(root, &mut resolver, records.shapes)?;
-        self.choices.iter().try_for_each(|(path, action)| resolver.at(root, path, action))?;
+        shape.apply(root, &mut resolver, records.shapes, &self.retyped)?;
+        self.choices.iter().try_for_each(|(path, action)| resolver.at(root, path, &shape.as_read(action)))?;
         if let Some(fixed) = self.fixed.as_ref().filter(|_| shape.matches_catalog) {
             resolver.conform(root, &fixed.columns)?;
         }
