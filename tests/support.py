@@ -94,6 +94,14 @@ class Cli:
         return rows
 
 
+def cat(cli, *args):
+    return [json.loads(line) for line in cli("cat", *args).stdout.splitlines()]
+
+
+def ids(rows):
+    return sorted(row["id"] for row in rows)
+
+
 def columns(cli, table="t"):
     """The type of each, without our own."""
     listed = cli.report("describe", table)["columns"]

@@ -4,7 +4,7 @@ import gzip
 import shlex
 
 import pytest
-from crawled import causes, columns, crawl, jsonl, parquet
+from crawled import avro, causes, columns, crawl, jsonl, parquet
 
 A, B = jsonl({"a": 1, "b": 2, "c": 3, "d": 4}), jsonl({"x": 1, "y": 2})
 NEAR_A = jsonl({"a": 1, "b": 2, "c": 3, "e": 5})
@@ -103,6 +103,7 @@ def test_bad_objects_are_named_and_stop_nothing(cli):
         "noise": (bytes(range(256)), "no format"),
         "page.xml": (b"<a><b/></a>", "XML"),
         "head.avro": (b"Obj\x01\x02", "header"),
+        "name.avro": (avro({"s": {"a b": 1}}), "field name"),
         "foot.orc": (b"ORC\x00\x01\x02\xff", "footer"),
     }
     files = {f"t/p={name}/{name}": body for name, (body, _) in bad.items()} | {"t/p=good/f": good}

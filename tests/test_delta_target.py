@@ -20,18 +20,10 @@ from deltalake import DeltaTable, QueryBuilder, write_deltalake
 from deltalake.exceptions import CommitFailedError
 from published import InGlue, OnDisk, both, comparable, read_by_deltalake
 from stack import Lambda
-from support import BINARIES, add, configure, lines, s3_event
+from support import BINARIES, add, cat, configure, ids, lines, s3_event
 
 DELTA = "format = 'delta'\n"
 THEIRS = "--writers-commit-conditionally"
-
-
-def cat(cli, *args):
-    return [json.loads(line) for line in cli("cat", *args).stdout.splitlines()]
-
-
-def ids(rows):
-    return sorted(row["id"] for row in rows)
 
 
 def assert_holds(cli, expected):

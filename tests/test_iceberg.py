@@ -15,20 +15,13 @@ from iceberg_writers import ByHand, ByPyIceberg, parquet
 from published import OnDisk, both, comparable
 from pyiceberg import types
 from pyiceberg.schema import Schema
+from support import cat, ids
 
 ID_AND_P = pa.schema({"id": pa.int64(), "p": pa.string()})
 
 
 def rows(*ids, p="a", v="x"):
     return [{"id": n, "p": p, "v": v} for n in ids]
-
-
-def cat(cli, *args):
-    return [json.loads(line) for line in cli("cat", *args).stdout.splitlines()]
-
-
-def ids(found):
-    return sorted(row["id"] for row in found)
 
 
 def sync(cli, *options):

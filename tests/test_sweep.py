@@ -209,3 +209,9 @@ def test_a_backfill_through_the_queue_gives_each_row_once(tmp_path):
         assert all(pool.map(drain, functions))
         assert sorted(record["id"] for record in bucket.records()) == list(range(2_000))
         assert len(bucket.partitions()) == 20
+
+
+def test_status_shows_a_table_that_is_not_made_yet(cli):
+    cli.write("lakereflex.toml", "[[convert]]\nsource = 'raw/{type}/'\ntarget = [{ location = 'lake/{type}/' }]")
+    cli.write("raw/new/a", "{}")
+    assert [(t["table"], t["behind"]["objects"]) for t in cli.report("status")["tables"]] == [("lake.new", 1)]

@@ -98,7 +98,8 @@ def test_retype_folds_siblings_in_and_casts_later_records(cli, form):
     assert "would rewrite" in cli("retype", "t", "size", "string", "--dry-run").stdout
     assert "size string, from size bigint, size_string string" in cli("retype", "t", "size", "string").stdout
     assert "nothing to retype" in cli("retype", "t", "size", "string").stdout
-    cli("retype", "t", "at", "date:%d/%m/%Y")
+    for dry_run in (["--dry-run"], []):
+        assert cli.report("retype", "t", "at", "date:%d/%m/%Y", *dry_run)["misfits"] == 1
     configure(cli, target=f"format = '{form}'\nresolve = {{ size = 'string' }}")
     add(cli, "c", {"id": 4, "Size": 7, "at": "05/01/2027"})
     assert columns(cli) == {"id": "bigint", "size": "string", "at": "date"}
@@ -127,7 +128,7 @@ def test_forget_leaves_no_trace_and_others_still_read_the_table(cli, form):
     for n in range(12):
         add(cli, f"{n}", {"id": n, "user": {"email": SECRET if n % 4 == 0 else f"u{n}"}, "tags": [n]})
     add(cli, "invalid", {"id": 99, "user": {"email": SECRET}}, {"id": 98}, status=3)
-    cli("compact", "t")
+    assert len(cli.report("compact", "t")["children"]) == 1
     condition = ("--where", f"user.email = '{SECRET}'")
     assert "would erase 3 records of 4 objects, and 1 that" in cli("forget", *condition, "--dry-run").stdout
     assert cli.report("forget", *condition)["tables"][0]["records"] == 3
@@ -287,3 +288,22 @@ def test_a_forgotten_folder_takes_along_what_was_not_converted_yet(cli):
     cli.write("raw/old/a", lines([{"id": 2}]))
     cli("forget", "--source", "raw/old/")
     assert cli.report("run")["objects"] == 0
+
+
+def test_forget_says_what_it_could_not_check_and_what_history_it_takes(cli):
+    configure(cli, target="format = 'delta'")
+    add(cli, "a", {"id": 1, "n": 1}, {"id": 2, "n": 1})
+    cli.write("raw/b", '{"id":3,"n":0.5}\n{"id":4,,\n')
+    cli("run", status=3)
+    said = cli("forget", "--where", "id < 2", "--dry-run")
+    assert "kept 1 broken record" in said.stderr and "of earlier versions" in said.stdout
+    cli("forget", "--where", "id < 2")
+    assert cli.report("forget", "--source", "raw/a")["tables"][0]["records"] == 1
+
+
+def test_rebuild_does_not_pass_over_a_target_that_has_another_name(cli):
+    configure(cli)
+    add(cli, "a", {"id": 1, "email": "x"})
+    cli.write("lakereflex.toml", "[[convert]]\nsource = 'raw/'\ntarget = [{ location = 'u', drop = ['email'] }]")
+    for to in ([], ["--to", "u"]):
+        assert 'table = "t"' in cli("rebuild", "t", *to, status=2).stderr

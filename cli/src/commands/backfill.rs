@@ -2,6 +2,7 @@ use std::io::IsTerminal;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use lakereflex_aws::SqsQueue;
+use lakereflex_core::config::ConvertJob;
 use lakereflex_core::{Error, Location, Queue, Result, digest};
 use lakereflex_sweep::{Backfill, Estimate, Function};
 use serde::Serialize;
@@ -42,12 +43,15 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
         Error::config("backfill needs --queue").with_hint("the stack's outputs have its URL; --dry-run only estimates")
     })?;
     let function = if args.classify { Function::Classify } else { Function::Convert };
-    let job = serde_json::json!([
-        url,
-        args.classify,
-        context.config_location()?.to_string(),
-        prefix.as_ref().map(|prefix| prefix.as_folder().to_string())
-    ]);
+    // A new source or target starts it anew.
+    let route = |job: &ConvertJob| {
+        (job.sources.iter().map(ToString::to_string).chain(job.targets.iter().map(|target| target.root.to_string())))
+            .collect::<Vec<_>>()
+    };
+    let routes: Vec<_> =
+        config.convert.iter().flat_map(route).chain(config.crawl.iter().map(|job| job.root.to_string())).collect();
+    let job =
+        serde_json::json!([url, args.classify, routes, prefix.as_ref().map(|prefix| prefix.as_folder().to_string())]);
     let progress = Location::parse(&format!(".lakereflex/backfill/{}.json", digest(job.to_string().as_bytes())))?;
     let mut backfill =
         Backfill::open(&context.services, config, function, prefix.as_ref(), progress, args.restart).await?;

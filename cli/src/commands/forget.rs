@@ -29,6 +29,12 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
     };
     let report = converter.forget(&tables, !args.tables.is_empty(), &erasure).await?;
     report.passed_over.iter().for_each(|table| output::aside(&format!("warning: passed over {}", table.error)));
+    for table in report.tables.iter().filter(|table| table.unchecked > 0) {
+        let (records, location) = (output::count(table.unchecked, "broken record"), &table.location);
+        output::aside(&format!(
+            "warning: kept {records} that the condition cannot look into, in {location}_lakereflex/rejects/"
+        ));
+    }
     report.failures.iter().for_each(|failure| output::error(&failure.error));
     let lines: Vec<_> = report.tables.iter().map(|table| changes::forgotten(table, context)).collect();
     output::report(&report, &lines, context.json);

@@ -32,16 +32,16 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
     if args.watch && context.dry_run {
         return Err(Error::config("--watch does not go with --dry-run"));
     }
-    let status = once(context).await?;
-    if args.watch { watch(Duration::from_secs(args.interval.into()), context).await } else { Ok(status) }
+    let (status, failures) = once(context).await?;
+    if args.watch { watch(Duration::from_secs(args.interval.into()), &failures, context).await } else { Ok(status) }
 }
 
 /// Ends only with the process, which is safe at any moment. It tells of changes, and of each failure once.
-async fn watch(interval: Duration, context: &Context) -> Result<Status> {
+async fn watch(interval: Duration, known: &[Error], context: &Context) -> Result<Status> {
     let (sweeper, mut config) = (Sweeper::new(&context.services, &context.database), context.config()?.clone());
     let (state, at) = (MemoryStore::default(), Location::s3("memory", "state"));
     let limits = Limits { history_ends: Some(0), ..Limits::from_env(None)? };
-    let (mut told, mut pause) = (HashSet::new(), interval);
+    let (mut told, mut pause) = (known.iter().map(Error::to_string).collect::<HashSet<_>>(), interval);
     loop {
         tokio::time::sleep(pause).await;
         let (began, mut failures) = (Instant::now(), Vec::new());
@@ -51,7 +51,11 @@ async fn watch(interval: Duration, context: &Context) -> Result<Status> {
         }
         let mut tell = |step: Step| output::report(&step, &summary::sweep::lines(&step, context), context.json);
         let summary = sweeper.sweep(&config, (&state, &at), limits, &mut tell).await?;
-        failures.extend(summary.failures);
+        let waits = |table| {
+            Error::other(format!("{table} has fractions in a sibling column, and is too large to fold unasked"))
+                .with_hint("run `lakereflex retype` on it")
+        };
+        failures.extend(summary.failures.into_iter().chain(summary.waiting_to_fold.iter().map(waits)));
         failures.iter().filter(|error| !told.contains(&error.to_string())).for_each(output::error);
         told = failures.iter().map(Error::to_string).collect();
         // So that a large lake is not listed without a break.
@@ -59,7 +63,8 @@ async fn watch(interval: Duration, context: &Context) -> Result<Status> {
     }
 }
 
-async fn once(context: &Context) -> Result<Status> {
+/// Also gives the failures that it has shown.
+async fn once(context: &Context) -> Result<(Status, Vec<Error>)> {
     let (config, converter) = (context.config()?, context.converter());
     let convert = progress::shown(&converter.progress, converter.sweep(&config.convert)).await;
     let sync = context.publisher(false).sweep(&config.sync).await;
@@ -78,6 +83,7 @@ async fn once(context: &Context) -> Result<Status> {
         summary::crawl::lines(&crawl, context),
     ]
     .concat();
+    let failures = [convert.errors(), sync.errors(), crawl.errors()].concat();
     output::report(&Report { convert, sync, crawl }, &lines, context.json);
-    Ok(status)
+    Ok((status, failures))
 }

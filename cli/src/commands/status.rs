@@ -1,7 +1,6 @@
 use std::time::Duration;
 
 use indicatif::HumanDuration;
-use lakereflex_convert::Failure;
 use lakereflex_core::Result;
 use lakereflex_crawl::Crawler;
 use lakereflex_tables::Mode;
@@ -21,7 +20,7 @@ pub struct Args {
 #[derive(Default, Serialize)]
 struct Report {
     tables: Vec<lakereflex_convert::Status>,
-    failures: Vec<Failure>,
+    failures: Vec<String>,
     /// These two say what `run` would do.
     sync: lakereflex_tables::Report,
     crawl: lakereflex_crawl::Report,
@@ -29,12 +28,11 @@ struct Report {
 
 pub async fn execute(args: Args, context: &Context) -> Result<Status> {
     let (converter, config, mut report) = (context.converter(), &context.any_config, Report::default());
-    for table in context.tables(&converter, &args.tables).await? {
-        match converter.status(&table).await {
-            Ok(status) => report.tables.push(status),
-            Err(error) => report.failures.push(Failure { error: error.context(&table.root), source: table.root }),
-        }
+    let (tables, mut errors) = (context.tables(&converter, &args.tables).await?, Vec::new());
+    for status in converter.statuses(&config.convert, tables, args.tables.is_empty()).await? {
+        report.tables.extend(status.map_err(|error| errors.push(error)));
     }
+    report.failures = errors.iter().map(ToString::to_string).collect();
     if args.tables.is_empty() {
         let mut publisher = context.publisher(false);
         publisher.options.dry_run = true;
@@ -46,12 +44,7 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
         crawler.crawl(&config.crawl, &mut report.crawl).await;
         crawler.repair(&config.partitions, &mut report.crawl).await;
     }
-    let errors = [
-        report.failures.iter().map(|failure| failure.error.clone()).collect(),
-        report.sync.errors(),
-        report.crawl.errors(),
-    ]
-    .concat();
+    errors.extend([report.sync.errors(), report.crawl.errors()].concat());
     errors.iter().for_each(output::error);
     if context.json {
         output::json(&report)

@@ -16,6 +16,10 @@ pub fn retyped(table: &Retyped, context: &Context) -> Vec<String> {
     [format!("{}: {verb} {} of {}", table.location, count(table.files, "file"), size(table.bytes))]
         .into_iter()
         .chain(columns)
+        .chain(
+            (table.misfits > 0)
+                .then(|| format!("  {} did not fit, and only _rescued has the text", count(table.misfits, "value"))),
+        )
         .collect()
 }
 
@@ -24,5 +28,11 @@ pub fn forgotten(table: &Forgotten, context: &Context) -> String {
     let (records, objects) = (count(table.records, "record"), count(table.sources, "object"));
     let rejected =
         if table.rejected > 0 { format!(", and {} that were set aside", table.rejected) } else { String::new() };
-    format!("{}: {verb} {records} of {objects}{rejected}", table.location)
+    let old = count(table.old_files, "file");
+    let old = if table.old_files > 0 {
+        format!("\n  and {old} of earlier versions, which then cannot be read")
+    } else {
+        String::new()
+    };
+    format!("{}: {verb} {records} of {objects}{rejected}{old}", table.location)
 }

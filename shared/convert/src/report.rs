@@ -138,6 +138,11 @@ pub struct Report {
 }
 
 impl Report {
+    pub fn errors(&self) -> Vec<Error> {
+        let of_upkeep = self.upkeep_failures.iter().map(|failure| failure.error.clone());
+        self.failures.iter().map(Failure::named_error).chain(of_upkeep).collect()
+    }
+
     /// Those that cannot be converted as they are.
     pub(crate) fn bad_sources(&self) -> HashSet<Location> {
         let bad = self.failures.iter().filter(|failure| failure.error.kind() == Kind::BadData);

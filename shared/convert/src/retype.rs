@@ -1,12 +1,13 @@
 //! Gives columns of a table that has data another type. Most files are rewritten while conversion goes on. A mark in
 //! the ledger then holds conversion up, until the remaining files are rewritten and all are switched.
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use lakereflex_core::config::Written;
 use lakereflex_core::{Error, Kind, Result};
 use lakereflex_schema::{Action, Retype, number_folds};
 use lakereflex_shred::{parse_action, retyped};
-use lakereflex_tables::rewrite::{Edit, Rewriter};
+use lakereflex_tables::rewrite::{Edit, Picker, Rewriter};
 use serde::Serialize;
 
 use crate::existing::Existing;
@@ -24,6 +25,8 @@ pub struct Retyped {
     /// Of the table before.
     pub files: u64,
     pub bytes: u64,
+    /// Values that went to `_rescued`, in the files that this run rewrote before the switch.
+    pub misfits: u64,
 }
 
 #[derive(Debug, Serialize)]
@@ -103,6 +106,7 @@ impl Existing<'_> {
             columns: retypes.iter().map(column).collect(),
             files: files.values().flatten().count() as u64,
             bytes: files.values().flatten().map(|file| file.size).sum(),
+            misfits: 0,
         })
     }
 
@@ -120,19 +124,26 @@ impl Existing<'_> {
             let table = self.again().await?;
             let retypes = wanted(&table.ledger)?;
             let report = table.describe(&retypes).await?;
-            if dry_run || retypes.is_empty() {
+            if retypes.is_empty() {
                 return Ok(report);
             }
-            match table.try_retype(retypes, database).await {
+            let misfits = Arc::<AtomicU64>::default();
+            let edit = table.retype_edit(&retypes, table.ledger.epoch + 1, misfits.clone());
+            match if dry_run { table.try_edit(edit.0).await } else { table.try_retype(retypes, edit, database).await } {
                 Err(error) if error.kind() == Kind::Conflict => failure = error,
-                done => return done.map(|()| report),
+                done => return done.map(|()| Retyped { misfits: misfits.load(Relaxed), ..report }),
             }
         }
         Err(failure)
     }
 
-    async fn try_retype(&self, retypes: Vec<Retype>, database: &str) -> Result<()> {
-        let (edit, purpose) = self.retype_edit(&retypes, self.ledger.epoch + 1);
+    /// Writes nothing.
+    async fn try_edit(&self, edit: Edit) -> Result<()> {
+        let (files, rewriter, _) = self.files().await?;
+        rewriter.holding(files, &Picker::new(move |rows, _| edit(rows.clone()).map(|_| Vec::new()))).await.map(drop)
+    }
+
+    async fn try_retype(&self, retypes: Vec<Retype>, (edit, purpose): (Edit, String), database: &str) -> Result<()> {
         let mut shown_in = Vec::new();
         if self.is_delta() {
             let table =
@@ -162,13 +173,18 @@ impl Existing<'_> {
 
     /// The change to each batch of rows, and a text that names it. Columns that come later make no difference to it,
     /// since the files that it was made for have no values in them.
-    pub fn retype_edit(&self, retypes: &[Retype], epoch: u64) -> (Edit, String) {
+    pub fn retype_edit(&self, retypes: &[Retype], epoch: u64, misfits: Arc<AtomicU64>) -> (Edit, String) {
         let (mut columns, mut steps) = (self.ledger.columns.clone(), Vec::new());
         for retype in retypes {
             steps.push((columns.clone(), retype.clone()));
             retype.apply(&mut columns);
         }
-        let edit = move |rows| steps.iter().try_fold(rows, |rows, (columns, retype)| retyped(rows, columns, retype));
+        let step = move |rows, (columns, retype): &(Vec<_>, _)| {
+            let (rows, count) = retyped(rows, columns, retype)?;
+            misfits.fetch_add(count, Relaxed);
+            Ok(rows)
+        };
+        let edit = move |rows| steps.iter().try_fold(rows, &step);
         (Arc::new(edit), serde_json::json!([self.ledger.id, epoch, retypes]).to_string())
     }
 
@@ -185,7 +201,7 @@ impl Existing<'_> {
             let Some(Retyping { retypes, .. }) = &table.ledger.retyping else { return Ok(()) };
             let (epoch, next) = (table.ledger.epoch, table.ledger.retyped(retypes));
             let before = Ledger { epoch: epoch - 1, ..table.ledger.clone() };
-            let ((edit, purpose), mut log) = (table.retype_edit(retypes, epoch), self.log());
+            let ((edit, purpose), mut log) = (table.retype_edit(retypes, epoch, Arc::default()), self.log());
             table
                 .or_call_off(log.retype(
                     (&before.in_log(None), &next.in_log(None)),

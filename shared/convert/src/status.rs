@@ -1,6 +1,7 @@
 //! How a table stands.
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
+use lakereflex_core::config::ConvertJob;
 use lakereflex_core::state::{self, STATE_FOLDER};
 use lakereflex_core::store::Entry;
 use lakereflex_core::{Error, Location, Result};
@@ -69,7 +70,46 @@ impl Converter {
         let _ = note.await;
     }
 
-    pub async fn status(&self, named: &Named) -> Result<Status> {
+    /// With `and_new`, also the tables that the jobs' sources call for and that do not exist yet.
+    pub async fn statuses(
+        &self,
+        jobs: &[ConvertJob],
+        mut tables: Vec<Named>,
+        and_new: bool,
+    ) -> Result<Vec<Result<Status>>> {
+        let mut sources = BTreeMap::<_, Vec<_>>::new();
+        for config in jobs.iter().filter(|job| {
+            and_new || tables.iter().any(|named| job.targets.iter().any(|target| target.is_table(&named.root)))
+        }) {
+            let reading = Job::new(config)?.reading;
+            for source in &config.sources {
+                for object in discover::list(&*self.services.store, source).await? {
+                    let Some(captures) =
+                        source.matches(&object.location).filter(|_| discover::is_source(jobs, &object.location))
+                    else {
+                        continue;
+                    };
+                    for target in &config.targets {
+                        sources
+                            .entry(target.table_for(&captures).0)
+                            .or_default()
+                            .push((object.clone(), reading.clone()));
+                    }
+                }
+            }
+        }
+        let new = sources.keys().filter(|root| and_new && tables.iter().all(|named| named.root != **root));
+        tables.extend(new.filter_map(|root| Named::in_jobs(jobs, root)).collect::<Vec<_>>());
+        let mut statuses = Vec::new();
+        for named in &tables {
+            let status = self.status(named, &sources.remove(&named.root).unwrap_or_default()).await;
+            statuses.push(status.map_err(|error| error.context(&named.root)));
+        }
+        Ok(statuses)
+    }
+
+    /// Each of its `sources` comes with the digest of how its job reads it.
+    async fn status(&self, named: &Named, sources: &[(Entry, Option<String>)]) -> Result<Status> {
         let (services, Named { root, target, .. }) = (&self.services, named);
         let receipts = Receipts { services, table: root, target }.all().await?;
         let mut status = Status {
@@ -87,6 +127,7 @@ impl Converter {
             ..Status::default()
         };
         if let Some(table) = Existing::read(services, target, root.clone()).await? {
+            table.ledger.check_not_moved()?;
             let (files, rewriter, _) = table.files().await?;
             status.files = files.values().flatten().count() as u64;
             status.rows = rewriter.count(files).await?;
@@ -105,24 +146,15 @@ impl Converter {
         }
         let receipts: HashMap<_, _> =
             receipts.iter().map(|receipt| (receipt.value.source.as_str(), &receipt.value)).collect();
-        for config in &named.jobs {
-            let (behind, job) = (status.behind.get_or_insert_default(), Job::new(config)?);
-            for source in &config.sources {
-                let note = |object: Entry| {
-                    let done = receipts
-                        .get(&*object.location.to_string())
-                        .and_then(|receipt| receipt.done_version(job.reading.as_deref()));
-                    let is_own =
-                        source.matches(&object.location).is_some_and(|captures| target.table_for(&captures).0 == *root);
-                    if is_own && done != Some(&object.version) && discover::is_source(&named.jobs, &object.location) {
-                        (behind.objects, behind.bytes) = (behind.objects + 1, behind.bytes + object.size);
-                        behind.seconds =
-                            behind.seconds.max(services.clock.now().saturating_sub(object.modified).as_secs());
-                    }
-                };
-                discover::list(&*services.store, source).await?.into_iter().for_each(note);
+        let mut behind = Behind::default();
+        for (object, reading) in sources {
+            let receipt = receipts.get(&*object.location.to_string());
+            if receipt.and_then(|receipt| receipt.done_version(reading.as_deref())) != Some(&object.version) {
+                (behind.objects, behind.bytes) = (behind.objects + 1, behind.bytes + object.size);
+                behind.seconds = behind.seconds.max(services.clock.now().saturating_sub(object.modified).as_secs());
             }
         }
+        status.behind = (!named.jobs.is_empty()).then_some(behind);
         Ok(status)
     }
 }

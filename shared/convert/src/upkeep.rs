@@ -28,7 +28,14 @@ impl Converter {
                 table.root
             )));
         }
-        self.compact_and_tidy(&table, table.ledger.published_as.as_ref(), Some(Eagerness::Asked)).await
+        let compact = async |table: &Existing| {
+            self.compact_and_tidy(table, table.ledger.published_as.as_ref(), Some(Eagerness::Asked)).await
+        };
+        let mut report = compact(&table).await?;
+        for child in table.children().await? {
+            report.children.push(compact(&child).await?);
+        }
+        Ok(report)
     }
 
     /// A Delta table that `convert` did not make is refused unless all who write to it `commit_conditionally`.
@@ -137,7 +144,17 @@ impl Converter {
         );
         let eagerness = (table.target.compacts && !table.ledger.is_foreign()).then_some(Eagerness::Unasked);
         match self.compact_and_tidy(table, name, eagerness).await {
-            Ok(kept) => report.compacted.extend((kept.files_merged + kept.files_deleted > 0).then_some(kept)),
+            Ok(kept) => {
+                let is_unseen = |name: &String| {
+                    kept.files_merged > 0
+                        && table.ledger.columns.iter().all(|column| !column.name.eq_ignore_ascii_case(name))
+                };
+                let unseen = table.settings().sort_by.into_iter().filter(is_unseen);
+                report
+                    .unseen_fields
+                    .extend(unseen.map(|name| format!("sort_by: {} has no column `{name}` yet", table.root)));
+                report.compacted.extend((kept.files_merged + kept.files_deleted > 0).then_some(kept));
+            }
             Err(error) => errors.push(error),
         }
         if table.is_delta() {

@@ -82,6 +82,15 @@ impl From<io::Error> for Error {
     }
 }
 
+/// What went wrong with an object, folder or table.
+#[derive(Debug, serde::Serialize)]
+pub struct Failure {
+    #[serde(serialize_with = "as_text")]
+    pub location: crate::Location,
+    #[serde(serialize_with = "as_text")]
+    pub error: Error,
+}
+
 /// For reports that hold errors and locations.
 pub fn as_text<S: serde::Serializer>(value: &impl fmt::Display, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(value)

@@ -1,4 +1,5 @@
 //! What every job is written against: locations, config, errors, storage and the catalog.
+pub mod avro;
 pub mod catalog;
 mod clock;
 pub mod config;
@@ -16,7 +17,7 @@ pub mod store;
 
 pub use clock::{Clock, SystemClock};
 pub use digest::digest;
-pub use error::{Error, Kind, Result, as_text, blocking};
+pub use error::{Error, Failure, Kind, Result, as_text, blocking};
 pub use lease::Lease;
 pub use location::Location;
 pub use notice::Notice;

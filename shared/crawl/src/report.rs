@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use lakereflex_core::{Error, Location, as_text};
+use lakereflex_core::{Error, Failure, Location};
 use serde::Serialize;
 
 /// Problems past this many are only counted.
@@ -40,14 +40,6 @@ pub struct Problem {
     pub location: String,
     pub cause: String,
     pub hint: Option<String>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Failure {
-    #[serde(serialize_with = "as_text")]
-    pub location: Location,
-    #[serde(serialize_with = "as_text")]
-    pub error: Error,
 }
 
 #[derive(Debug, Default, Serialize)]

@@ -21,7 +21,7 @@ mod typed;
 pub use encode::{Assembly, FileLayout, FilePlan, Footer, InFolder};
 pub use input::{Codec, Unpacked, as_text, other_format, unpack};
 pub use records::{record_lines, retyped, write_records};
-pub use rejects::{SetAside, offsets_of_rejects, redact, without_rejects};
+pub use rejects::{SetAside, Thinned, offsets_of_rejects, redact, without_rejects};
 pub use shape::{Dimension, PARENT_ID, Probe, ROW_ID, Shape, Steps, parse_action};
 pub use spool::{Blob, Spool};
 pub use stage::{

@@ -154,22 +154,31 @@ pub fn offsets_of_rejects(file: impl Read) -> Result<HashSet<u64>> {
     read_lines(BufReader::new(file)).map(|line| Ok(line?.offset)).collect()
 }
 
+/// What is left of a rejects file.
+#[derive(Default)]
+pub struct Thinned {
+    pub lines: Vec<u8>,
+    pub left: u64,
+    /// Of those, the ones with text in which no field could be looked at.
+    pub broken: u64,
+    pub gone: u64,
+}
+
 /// A rejects file without the records that a probe has noted, and without the broken ones that mention its values.
-/// Also gives how many are left, and how many went.
-pub fn without_rejects(file: &[u8], probe: &Probe) -> Result<(Vec<u8>, u64, u64)> {
-    let (noted, mut kept, mut left, mut gone) = (probe.take_offsets(), Vec::new(), 0, 0);
+pub fn without_rejects(file: &[u8], probe: &Probe) -> Result<Thinned> {
+    let (noted, mut thinned) = (probe.take_offsets(), Thinned::default());
     for line in read_lines(file) {
         let line = line?;
         let decoded = line.base64.as_ref().and_then(|text| BASE64_STANDARD.decode(text).ok());
         let broken = line.text.as_deref().map(str::as_bytes).or(decoded.as_deref()).filter(|_| line.rule.is_none());
         if noted.contains(&line.offset) || broken.is_some_and(|text| probe.is_mentioned_in(text)) {
-            gone += 1;
+            thinned.gone += 1;
         } else {
-            left += 1;
-            line.write(&mut kept)?;
+            (thinned.left, thinned.broken) = (thinned.left + 1, thinned.broken + u64::from(broken.is_some()));
+            line.write(&mut thinned.lines)?;
         }
     }
-    Ok((kept, left, gone))
+    Ok(thinned)
 }
 
 /// Gives the records in a rejects file, and sets aside again those that are still broken.

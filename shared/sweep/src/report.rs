@@ -40,10 +40,7 @@ fn as_count<S: Serializer>(failures: &[Error], serializer: S) -> Result<S::Ok, S
 impl Step {
     pub fn errors(&self) -> Vec<Error> {
         match self {
-            Self::Convert(report) => {
-                let of_upkeep = report.upkeep_failures.iter().map(|failure| failure.error.clone());
-                report.failures.iter().map(|failure| failure.named_error()).chain(of_upkeep).collect()
-            }
+            Self::Convert(report) => report.errors(),
             Self::Sync(report) => report.errors(),
             Self::Crawl(report) => report.errors(),
         }

@@ -83,8 +83,8 @@ impl Run<'_> {
         let (since, warm_from) = (self.source(scan).since, self.now().saturating_sub(WARM_FOR.as_secs()));
         let recent_from = self.source(scan).recent.done.saturating_sub(RECENT_MARGIN.as_secs()).max(since);
         let (mut trail, mut batch, mut path, mut history) = (Trail::new(&start), Vec::new(), start.clone(), 0);
-        // Objects since the last recent one, if there was one, and since the last warm one, with the place of that.
-        let (mut quiet, mut cold, mut bytes) = (None::<u64>, None::<(u64, String)>, 0);
+        // Objects since the last recent one, if there was one, and the count at which a warm place was last noted.
+        let (mut quiet, mut noted, mut was_warm, mut bytes) = (None::<u64>, None::<u64>, false, 0);
         let stop = loop {
             let Some(object) = listing.try_next().await? else { break Stop::End };
             let modified = object.modified.as_secs();
@@ -99,13 +99,11 @@ impl Run<'_> {
                 }
             }
             quiet = if is_recent { Some(0) } else { quiet.map(|quiet| quiet + 1) };
-            cold = if modified >= warm_from {
-                Some((0, trail.behind().to_owned()))
-            } else {
-                cold.map(|(count, place)| (count + 1, place))
-            };
-            if let Some((_, place)) = cold.take_if(|(count, _)| *count >= QUIET_RUN / 2) {
-                self.cursor(scan).found.add(&place);
+            // Where warm objects end, the next ones will land. One place covers those that follow it closely.
+            let has_cooled = std::mem::replace(&mut was_warm, modified >= warm_from) && !was_warm;
+            if has_cooled && noted.is_none_or(|noted| trail.count >= noted + QUIET_RUN / 2) {
+                self.cursor(scan).found.add(trail.behind());
+                noted = Some(trail.count);
             }
             if (is_recent || scan.is_whole)
                 && scan.source.matches(&object.location).is_some()
@@ -128,7 +126,7 @@ impl Run<'_> {
                 break Stop::Quiet;
             }
         };
-        self.cursor(scan).found.add(cold.as_ref().map_or(trail.behind(), |(_, place)| place));
+        self.cursor(scan).found.add(trail.behind());
         self.convert(scan, batch, &path, history).await.map(|()| stop)
     }
 

@@ -14,6 +14,8 @@ pub struct State {
     pub chores: BTreeMap<String, Turn>,
     /// Rises with each piece of work that is begun, so that the one which has waited longest goes first.
     pub turns: u64,
+    /// Whether the last sweep ended among its sources.
+    pub owes_chores: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -86,9 +86,16 @@ impl Sweeper {
         let (kept, before) = (Kept::read(store, at).await?, self.meter.requests());
         let mut run = Run { sweeper: self, config, kept, summary: Summary::default(), tell };
         let all = Allowance { until: limits.deadline, requests: before.saturating_add(limits.requests) };
-        // Sources come first, so that upkeep sees what they bring.
-        run.sources(run.half_of(all), limits.history_ends).await?;
-        run.chores(all).await?;
+        // Sources come first, so that upkeep sees what they bring, unless they left the last sweep no time for it.
+        if std::mem::take(&mut run.kept.state.owes_chores) {
+            run.chores(run.half_of(all)).await?;
+            run.sources(all, limits.history_ends).await?;
+        } else {
+            run.kept.state.owes_chores = true;
+            run.sources(Allowance { until: all.until, ..run.half_of(all) }, limits.history_ends).await?;
+            run.kept.state.owes_chores = run.is_spent(all);
+            run.chores(all).await?;
+        }
         run.kept.save().await?;
         Ok(Summary { requests: self.meter.requests() - before, ..run.summary })
     }
@@ -126,7 +133,9 @@ impl Run<'_> {
         if step.keep_news() {
             (self.tell)(step);
         }
-        self.summary.failures.extend_from_slice(&errors);
+        // Both looks at a source can meet one broken object.
+        let known: HashSet<_> = self.summary.failures.iter().map(ToString::to_string).collect();
+        self.summary.failures.extend(errors.iter().filter(|error| !known.contains(&error.to_string())).cloned());
         errors.is_empty()
     }
 

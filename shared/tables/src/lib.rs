@@ -23,5 +23,5 @@ pub use cat::{cat, cat_as, cat_parquet};
 pub use files::{DataFile, Partitions, Values};
 pub use head::{Format, Head};
 pub use iceberg::pointer;
-pub use sync::{Failure, Mode, Options, Publisher, Report, Synced, hand_over, is_unknown, published_from};
+pub use sync::{Mode, Options, Publisher, Report, Synced, hand_over, is_unknown, published_from};
 pub use table::{At, Source, Table, exists};

@@ -1,4 +1,5 @@
 //! Erases rows with all that belongs to them, so that no later run brings them back.
+mod rejects;
 mod rows;
 mod sources;
 
@@ -24,6 +25,10 @@ pub struct Forgotten {
     pub records: u64,
     /// Records that had been set aside.
     pub rejected: u64,
+    /// Broken records that stay, since a condition cannot look into them.
+    pub unchecked: u64,
+    /// Files of a Delta table's earlier versions that a condition takes along.
+    pub old_files: u64,
 }
 
 #[derive(Debug, Default, Serialize)]

@@ -68,7 +68,7 @@ impl Existing<'_> {
         }
         let table = self.again().await?;
         let Some(retyping) = &table.ledger.retyping else { return Ok(()) };
-        let (edit, purpose) = table.retype_edit(&retyping.retypes, table.ledger.epoch);
+        let (edit, purpose) = table.retype_edit(&retyping.retypes, table.ledger.epoch, Default::default());
         let swaps = table.or_call_off(table.edited_files(&edit, &purpose)).await?;
         let mut plan = Plan {
             shown_in: retyping.shown_in.clone(),

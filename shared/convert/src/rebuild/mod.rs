@@ -123,8 +123,10 @@ impl Converter {
             return switch::to(old, None, &name).await.map(|()| Rebuilt { is_switched: true, ..rebuilt });
         }
         if to.relative_to(&from).is_some() || from.relative_to(to).is_some() {
-            return Err(Error::config(format!("the new table needs another folder than {from}"))
-                .with_hint("give the config's target a new location, or pass --to"));
+            return Err(Error::config(format!("the new table needs another folder than {from}")).with_hint(format!(
+                "give the config's target a new location and table = \"{}\", or pass --to",
+                name.table
+            )));
         }
         if old.ledger.moved_to.as_ref().is_some_and(|moved| moved.location != rebuilt.location) {
             old.ledger.check_not_moved().map_err(|error| error.context(&from))?;
@@ -202,9 +204,15 @@ impl Converter {
             );
         }
         let is_configured = !found.is_empty();
+        if let Some(to) =
+            overrides.to.as_ref().filter(|to| !is_configured && config.targets().any(|target| target.is_table(to)))
+        {
+            return Err(Error::config(format!("the config's target at {to} has another name than {name}"))
+                .with_hint(format!("give it table = \"{}\"", name.table)));
+        }
         if !is_configured && !old.ledger.shape.is_empty() {
             return Err(Error::config(format!("a config shaped {name}, and this one has no target for it"))
-                .with_hint("pass --config"));
+                .with_hint(format!("pass --config, and give its target table = \"{}\"", name.table)));
         }
         // With no sources, every record comes from the table's own rows. So it stays as the unknown settings left it.
         if !is_configured {

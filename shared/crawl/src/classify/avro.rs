@@ -11,16 +11,28 @@ const MAX_FIELDS: usize = 50_000;
 
 /// `None` if the header goes on past the sample.
 pub fn shape(content: &Sample) -> Option<Shape> {
-    let schema = match apache_avro::Reader::new(&content.bytes[..]) {
+    let schema = match lakereflex_core::avro::open(&content.bytes[..]) {
         Ok(reader) => serde_json::to_value(reader.writer_schema()).unwrap_or_default(),
         Err(cause) => {
             return content.is_whole.then(|| Shape::refused(Format::Avro, format!("its header is damaged: {cause}")));
         }
     };
     Some(match (Named { types: HashMap::new(), room: MAX_FIELDS }).kind(&schema) {
+        kind if has_odd_name(&kind) => Shape::refused(Format::Avro, "it has a field name that Avro does not allow"),
         Type::Struct(fields) => Shape::new(Format::Avro, Reading::Avro(schema.to_string()), fields),
         _ => Shape::refused(Format::Avro, "its values are not records"),
     })
+}
+
+fn has_odd_name(kind: &Type) -> bool {
+    let is_allowed = |name: &str| {
+        name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    let mut is_found = false;
+    kind.walk(&mut |inner| {
+        is_found |= matches!(inner, Type::Struct(fields) if fields.iter().any(|field| !is_allowed(&field.key)))
+    });
+    is_found
 }
 
 /// The named types so far, by their names without namespace.

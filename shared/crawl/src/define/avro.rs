@@ -76,7 +76,7 @@ pub fn merge(ours: &str, theirs: &str) -> Result<String, String> {
     if merged == before {
         return Ok(ours.to_owned());
     }
-    match apache_avro::Schema::parse_str(&merged.to_string()) {
+    match lakereflex_core::avro::parse_schema(&merged.to_string()) {
         Ok(_) => Ok(merged.to_string()),
         Err(cause) => Err(format!("its Avro schema cannot join the table's: {cause}")),
     }

@@ -30,22 +30,23 @@ struct Retyping<'a> {
     result: Column,
     /// Each row's pointers and texts.
     rescued: Vec<Vec<(String, String)>>,
+    misfits: u64,
     failure: Option<Error>,
 }
 
-/// `rows` have all of `columns`, and may have more.
-pub fn retyped(rows: RecordBatch, columns: &[Column], retype: &Retype) -> Result<RecordBatch> {
-    let Some(result) = retype.result(columns) else { return Ok(rows) };
+/// `rows` have all of `columns`, and may have more. Also gives the number of values that did not fit.
+pub fn retyped(rows: RecordBatch, columns: &[Column], retype: &Retype) -> Result<(RecordBatch, u64)> {
+    let Some(result) = retype.result(columns) else { return Ok((rows, 0)) };
     let (rows, own) = (StructArray::from(rows), Column::own());
     let records = Records::new(&rows, &own)?;
     let entries = |row| records.rescued(row).map(|(pointer, text)| (pointer.to_owned(), text.to_owned())).collect();
     let rescued = (0..rows.len()).map(entries).collect();
-    let mut work = Retyping { retype, members: retype.members(columns), result, rescued, failure: None };
+    let mut work = Retyping { retype, members: retype.members(columns), result, rescued, misfits: 0, failure: None };
     let places = (0..rows.len()).map(|row| Some((row, String::new()))).collect();
     let done = work.in_struct(&rows, columns, &retype.within, places);
     let done = done.and_then(|rows| replaced(&rows, &[RESCUED_COLUMN], RESCUED_COLUMN, rescued_column(&work.rescued)?));
     let misshapen = || Error::bad_data("its columns have other types or shapes than the ledger says");
-    done.map(RecordBatch::from).ok_or_else(|| work.failure.unwrap_or_else(misshapen))
+    done.map(|rows| (rows.into(), work.misfits)).ok_or_else(|| work.failure.unwrap_or_else(misshapen))
 }
 
 /// With `new` in the place of the first of the `old` columns, and without the others.
@@ -169,6 +170,7 @@ impl Retyping<'_> {
         for (index, text) in slot.exact.iter().flat_map(|leaf| leaf.rows.iter().zip(leaf.values.iter())) {
             let Some((row, pointer)) = &places[positions[index]] else { continue };
             if self.rescued[*row].iter().all(|(known, _)| known != pointer) {
+                self.misfits += 1;
                 self.rescued[*row].push((pointer.clone(), String::from_utf8_lossy(text).into_owned()));
             }
         }

@@ -38,6 +38,14 @@ impl Probe {
         Ok(Self { named: Named::in_condition(&condition, written).collect(), condition, offsets: Mutex::default() })
     }
 
+    /// Whether the condition could look into a top-level column.
+    pub fn needs(&self, column: &Column) -> bool {
+        let is_named = |key: &str| {
+            self.named.iter().any(|named| named.path.0.first().is_some_and(|step| step.matches(key.as_bytes())))
+        };
+        column.origin.key().is_none_or(is_named)
+    }
+
     fn holds(&self, batch: &mut Batch) -> Vec<bool> {
         self.named.iter().for_each(|named| named.prepare(batch));
         self.condition.holds(batch, false)
@@ -78,7 +86,9 @@ impl Probe {
             })
         }
         let unknown = self.named.iter().filter(|named| !has(columns, &named.path.0)).find_map(Named::if_unseen);
-        unknown
-            .map_or(Ok(()), |cause| Err(Error::config(cause).with_hint("name fields as `lakereflex cat` prints them")))
+        unknown.map_or(Ok(()), |cause| {
+            Err(Error::config(cause)
+                .with_hint("name fields as `lakereflex cat` prints them; a field stands for its siblings too"))
+        })
     }
 }

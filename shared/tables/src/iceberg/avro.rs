@@ -2,8 +2,8 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use apache_avro::validator::{RecordFieldNameValidator, set_record_field_name_validator};
-use apache_avro::{AvroResult, Reader};
+use apache_avro::AvroResult;
+use lakereflex_core::avro::open;
 use serde::de::value::StrDeserializer;
 use serde::de::{DeserializeOwned, DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
@@ -204,21 +204,6 @@ impl<'de> Deserialize<'de> for Tuple {
         }
         deserializer.deserialize_any(Values)
     }
-}
-
-/// Java's Avro takes any letter in a name, and a partition's fields are named after the table's columns.
-struct AnyName;
-
-impl RecordFieldNameValidator for AnyName {
-    fn validate(&self, _: &str) -> AvroResult<()> {
-        Ok(())
-    }
-}
-
-fn open<'a, 'b>(rest: &'a mut &'b [u8]) -> AvroResult<Reader<'static, &'a mut &'b [u8]>> {
-    // It can be set once only, and then stays.
-    let _ = set_record_field_name_validator(Box::new(AnyName));
-    Reader::new(rest)
 }
 
 pub fn header_text(mut file: &[u8], key: &str) -> AvroResult<Option<String>> {

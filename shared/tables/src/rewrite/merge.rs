@@ -33,6 +33,9 @@ pub struct Compacted {
     pub partitions_staged: u64,
     /// Data and log files that had outlived their retention, and abandoned uploads.
     pub files_deleted: u64,
+    /// Where they were compacted with it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<Self>,
 }
 
 impl Compacted {

@@ -13,8 +13,8 @@ type Test = dyn Fn(&RecordBatch, &Values) -> Result<Vec<bool>> + Send + Sync;
 
 #[derive(Clone)]
 pub struct Picker {
-    /// The only one that it looks at, if it does not need them all.
-    pub(super) column: Option<&'static str>,
+    /// The top-level columns that it looks at, if it does not need them all.
+    pub(super) columns: Option<Vec<String>>,
     test: Arc<Test>,
 }
 
@@ -28,26 +28,31 @@ pub fn texts<'a>(rows: &'a RecordBatch, column: &str) -> Result<impl Iterator<It
 
 impl Picker {
     pub fn new(test: impl Fn(&RecordBatch, &Values) -> Result<Vec<bool>> + Send + Sync + 'static) -> Self {
-        Self { column: None, test: Arc::new(test) }
+        Self { columns: None, test: Arc::new(test) }
     }
 
-    pub fn by_text(column: &'static str, test: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
-        let rows = move |rows: &RecordBatch, _: &Values| {
-            // Rows of one source or parent lie together.
-            let mut last = (None, false);
-            let pick = |text| {
-                if text != last.0 {
-                    last = (text, text.is_some_and(&test));
-                }
-                last.1
-            };
-            Ok(texts(rows, column)?.map(pick).collect())
-        };
-        Self { column: Some(column), ..Self::new(rows) }
+    pub fn reading<'a>(self, columns: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { columns: Some(columns.into_iter().map(str::to_owned).collect()), ..self }
+    }
+
+    /// Whether it needs only the one column that every file has in one form.
+    pub(super) fn goes_by_source(&self) -> bool {
+        self.columns.as_deref().is_some_and(|columns| columns == [SOURCE_COLUMN])
     }
 
     pub fn of_sources(test: impl Fn(&Tag) -> bool + Send + Sync + 'static) -> Self {
-        Self::by_text(SOURCE_COLUMN, move |text| Tag::parse(text).is_some_and(|tag| test(&tag)))
+        let rows = move |rows: &RecordBatch, _: &Values| {
+            // Rows of one source lie together.
+            let mut last = (None, false);
+            let pick = |text| {
+                if text != last.0 {
+                    last = (text, text.and_then(Tag::parse).is_some_and(|tag| test(&tag)));
+                }
+                last.1
+            };
+            Ok(texts(rows, SOURCE_COLUMN)?.map(pick).collect())
+        };
+        Self::new(rows).reading([SOURCE_COLUMN])
     }
 
     pub(super) fn picks_any(&self, rows: &RecordBatch, values: &Values) -> Result<bool> {

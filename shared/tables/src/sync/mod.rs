@@ -22,8 +22,8 @@ pub use entries::{hand_over, published_from};
 use futures::{StreamExt, stream};
 use lakereflex_core::config::{Publish, SyncJob};
 use lakereflex_core::iceberg::{Numbered, VERSION_HINT, numbered, table_of};
-use lakereflex_core::{Location, Notice, Result, Services};
-pub use report::{Failure, Mode, Report, Synced};
+use lakereflex_core::{Failure, Location, Notice, Result, Services};
+pub use report::{Mode, Report, Synced};
 use run::Run;
 use tokio::time::Instant;
 

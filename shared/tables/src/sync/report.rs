@@ -1,4 +1,4 @@
-use lakereflex_core::{Error, Location, as_text};
+use lakereflex_core::{Error, Failure};
 use serde::Serialize;
 
 use crate::Format;
@@ -33,14 +33,6 @@ pub struct Synced {
     /// Copies and manifests that had outlived their grace period.
     pub tidied: u64,
     pub warnings: Vec<String>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Failure {
-    #[serde(serialize_with = "as_text")]
-    pub location: Location,
-    #[serde(serialize_with = "as_text")]
-    pub error: Error,
 }
 
 #[derive(Debug, Default, Serialize)]
