@@ -140,7 +140,7 @@ impl Existing<'_> {
     /// Writes nothing.
     async fn try_edit(&self, edit: Edit) -> Result<()> {
         let (files, rewriter, _) = self.files().await?;
-        rewriter.holding(files, &Picker::new(move |rows, _| edit(rows.clone()).map(|_| Vec::new()))).await.map(drop)
+        rewriter.search(files, &Picker::new(move |rows, _| edit(rows.clone()).map(|_| Vec::new()))).await.map(drop)
     }
 
     async fn try_retype(&self, retypes: Vec<Retype>, (edit, purpose): (Edit, String), database: &str) -> Result<()> {

@@ -43,13 +43,28 @@ impl Rows {
     }
 
     /// Gives `take` a file's live rows, in order, as `columns`.
-    pub fn read(&self, file: &DataFile, columns: &[Field], take: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
-        let parquet = self.open(file)?;
-        let deleted = self.deleted(file, &parquet)?;
-        live_rows(parquet, &file.columns(columns), deleted, take)
+    pub fn read(
+        &self,
+        file: &DataFile,
+        columns: &[Field],
+        mut take: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        self.any(file, columns, |batch| take(batch).map(|()| false)).map(drop)
     }
 
-    /// The same for files that are small, have no deleted rows, and lack no column that their partition has.
+    /// Stops after the first batch that passes the `test`, and says whether one did.
+    pub fn any(
+        &self,
+        file: &DataFile,
+        columns: &[Field],
+        test: impl FnMut(RecordBatch) -> Result<bool>,
+    ) -> Result<bool> {
+        let parquet = self.open(file)?;
+        let deleted = self.deleted(file, &parquet)?;
+        any_live_batch(parquet, &file.columns(columns), deleted, test)
+    }
+
+    /// As `read`, for files that are small, have no deleted rows, and lack no column that their partition has.
     pub fn read_small(
         &self,
         files: &[DataFile],
@@ -89,6 +104,15 @@ pub fn live_rows(
     deleted: RoaringTreemap,
     mut take: impl FnMut(RecordBatch) -> Result<()>,
 ) -> Result<()> {
+    any_live_batch(parquet, columns, deleted, |batch| take(batch).map(|()| false)).map(drop)
+}
+
+fn any_live_batch(
+    parquet: ParquetFile,
+    columns: &[Field],
+    deleted: RoaringTreemap,
+    mut test: impl FnMut(RecordBatch) -> Result<bool>,
+) -> Result<bool> {
     let (at, mut deleted) = (parquet.location().clone(), deleted.into_iter().peekable());
     let finder = Finder::new(parquet.fields());
     finder.check_can_find(columns).map_err(|cause| unreadable(&at, cause))?;
@@ -107,13 +131,15 @@ pub fn live_rows(
             kept.set_bit((position - start) as usize, false);
         }
         let kept = BooleanArray::new(kept.finish(), None);
-        take(filter_record_batch(&batch, &kept).map_err(|cause| unreadable(&at, cause))?)?;
+        if test(filter_record_batch(&batch, &kept).map_err(|cause| unreadable(&at, cause))?)? {
+            return Ok(true);
+        }
         start = end;
     }
     match deleted.next() {
         Some(position) => {
             Err(unreadable(&at, format!("it has {start} rows, and its deletion vector names row {position}")))
         }
-        None => Ok(()),
+        None => Ok(false),
     }
 }

@@ -126,7 +126,7 @@ impl Converter {
         let probe = Arc::new(Probe::new(condition, table.ledger.is_flat())?);
         let (files, rewriter, ledger) = table.files().await?;
         let (tester, hits) = (Arc::new(Tester::new(probe.clone(), ledger)), Arc::default());
-        let partitions: BTreeSet<_> = rewriter.holding(files, &tester.noting(&hits)).await?.into_keys().collect();
+        let partitions: BTreeSet<_> = rewriter.search(files, &tester.noting(&hits)).await?.into_keys().collect();
         let (hits, mut rejects) = (Arc::new(taken(&hits)), self.search_rejects(named, table, &probe).await?);
         if let Err(unfit) = tester.check_fields() {
             return Ok(Err(unfit));
@@ -232,7 +232,7 @@ async fn sources_in_past(table: &Existing<'_>, tester: &Arc<Tester>) -> Result<(
     let noted = tags.clone();
     let note = Picker::of_sources(move |tag| noted.lock().unwrap_or_else(PoisonError::into_inner).insert(tag.clone()));
     let count = holding.values().flatten().count() as u64;
-    rewriter.holding(holding, &note).await.map(|_| (count, taken(&tags)))
+    rewriter.search(holding, &note).await.map(|_| (count, taken(&tags)))
 }
 
 async fn pin(table: &Existing<'_>, id: &str, Loss { records, rejects_left: rejected }: Loss) -> Result<()> {

@@ -250,7 +250,7 @@ impl Converter {
             }
             Ok(Vec::new())
         });
-        rewriter.holding(files, &keep).await.map_err(|error| error.context(&rebuild.old.root))?;
+        rewriter.search(files, &keep).await.map_err(|error| error.context(&rebuild.old.root))?;
         Ok(std::mem::take(&mut found.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 }

@@ -88,6 +88,22 @@ async fn a_new_version_of_a_forgotten_source_is_converted() {
 }
 
 #[tokio::test]
+async fn records_far_apart_in_a_merged_file_all_go_with_their_children() {
+    for format in &FORMATS[..2] {
+        let lake = lake("", &format!("{format}\nrelationalize = true"));
+        let others = r#"{"who":"other","l":["other"]}"#.repeat(2500);
+        for key in ["a", "b", "c"] {
+            lake.put(key, format!("{others}{}", json!({"who": SECRET, "l": [SECRET]}))).await;
+        }
+        assert!(lake.run().await.compacted.iter().any(|table| table.files_merged == 3), "{format}");
+        let erased = forget(&lake, &matching(&format!("who = '{SECRET}'"))).await;
+        assert_eq!((erased.tables[0].sources, erased.tables[0].records), (3, 3), "{format}");
+        assert_eq!(lake.holding(SECRET).await, [""; 0], "{format}");
+        assert_eq!((lake.records().await.len(), lake.records_of("t_l/").await.len()), (7500, 7500), "{format}");
+    }
+}
+
+#[tokio::test]
 async fn a_reject_with_no_text_is_judged_by_its_source() {
     let strict = lake("validate = ['n < 2']", "drop = ['x']");
     strict.add("a", r#"{"n":1}{"n":2}{"n":3}"#).await;
