@@ -109,12 +109,7 @@ impl Converter {
         report
     }
 
-    pub(crate) async fn list_tasks<'a>(
-        &self,
-        jobs: &[ConvertJob],
-        checked: &'a [Job<'a>],
-        report: &mut Report,
-    ) -> Vec<Task<'a>> {
+    async fn list_tasks<'a>(&self, jobs: &[ConvertJob], checked: &'a [Job<'a>], report: &mut Report) -> Vec<Task<'a>> {
         let mut tasks = Vec::new();
         for (job, source) in sources(checked) {
             let listed = match list(&*self.services.store, source).await {

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 
 use lakereflex_core::catalog::{TableName, register};
 use lakereflex_core::config::{Compaction, Publish, TableFormat, Target};
-use lakereflex_core::state;
+use lakereflex_core::state::{self, Stored};
 use lakereflex_core::{Error, Location, Result, Services, hive};
 use lakereflex_shred::{InFolder, record_lines};
 use lakereflex_tables::delta::{self, Log};
@@ -27,16 +27,24 @@ pub struct Existing<'a> {
 impl<'a> Existing<'a> {
     /// `None` if there is no ledger, or a Delta table has no commit yet.
     pub async fn read(services: &'a Services, target: &'a Target, root: Location) -> Result<Option<Self>> {
-        let Some(ledger) = Ledger::read(&*services.store, &root).await? else { return Ok(None) };
-        let table = Self { services, target, root, ledger: ledger.value };
+        let Some(table) = Self::by_ledger(services, target, root).await? else { return Ok(None) };
         Ok((!table.is_delta() || delta::exists(&*services.store, &table.root).await?).then_some(table))
+    }
+
+    /// Also a Delta table that has no commit yet.
+    pub async fn by_ledger(services: &'a Services, target: &'a Target, root: Location) -> Result<Option<Self>> {
+        let ledger = Ledger::read(&*services.store, &root).await?;
+        Ok(ledger.map(|ledger| Self { services, target, root, ledger: ledger.value }))
+    }
+
+    async fn present_ledger(&self) -> Result<Stored<Ledger>> {
+        let ledger = Ledger::read(&*self.services.store, &self.root).await?;
+        ledger.filter(|now| now.value.id == self.ledger.id).ok_or_else(made_anew)
     }
 
     /// With its present ledger.
     pub async fn again(&self) -> Result<Self> {
-        let ledger =
-            Ledger::read(&*self.services.store, &self.root).await?.filter(|now| now.value.id == self.ledger.id);
-        Ok(Self { root: self.root.clone(), ledger: ledger.ok_or_else(made_anew)?.value, ..*self })
+        Ok(Self { root: self.root.clone(), ledger: self.present_ledger().await?.value, ..*self })
     }
 
     pub async fn children(&self) -> Result<Vec<Self>> {
@@ -69,8 +77,7 @@ impl<'a> Existing<'a> {
     pub async fn change_ledger(&self, change: impl Fn(&Ledger) -> Result<Option<Ledger>>) -> Result<Self> {
         let (store, at) = (&*self.services.store, Ledger::location(&self.root));
         for attempt in 0..LEDGER_ATTEMPTS {
-            let present = Ledger::read(store, &self.root).await?.filter(|now| now.value.id == self.ledger.id);
-            let present = present.ok_or_else(made_anew)?;
+            let present = self.present_ledger().await?;
             let ledger = change(&present.value)?
                 .map_or_else(|| present.value.clone(), |next| Ledger { revision: present.value.revision + 1, ..next });
             if ledger == present.value || state::write(store, &at, &ledger, Some(&present.version)).await?.is_some() {

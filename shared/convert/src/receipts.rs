@@ -42,7 +42,7 @@ impl Receipts<'_> {
     /// All of them as they are, in no order.
     pub async fn all(&self) -> Result<Vec<Stored<Receipt>>> {
         let (store, folder) = (&*self.services.store, Receipt::folder(self.table));
-        let files = store.list(&folder).try_filter(|file| std::future::ready(file.location.key().ends_with(".json")));
+        let files = state::list(store, &folder);
         let read =
             files.map_ok(async |file| state::read(store, &file.location).await).try_buffer_unordered(REQUESTS_AT_ONCE);
         read.try_filter_map(|receipt| std::future::ready(Ok(receipt))).try_collect().await
@@ -243,13 +243,8 @@ impl Receipts<'_> {
             Ok((self.settle(receipt).await.err().map(|error| Failure { source, error }), None))
         };
         let folder = Receipt::folder(self.table);
-        let others = self.services.store.list(&folder).try_filter(|entry| {
-            std::future::ready(
-                entry.location.key().ends_with(".json")
-                    && entry.modified >= since
-                    && !handled.contains(&entry.location),
-            )
-        });
+        let others = state::list(&*self.services.store, &folder)
+            .try_filter(|entry| std::future::ready(entry.modified >= since && !handled.contains(&entry.location)));
         let results = others.map_ok(|entry| settle(entry.location)).try_buffer_unordered(REQUESTS_AT_ONCE);
         let note = async |(mut failures, mut left): (Vec<_>, Vec<_>), result: Result<_>| {
             let (failure, source) =

@@ -1,8 +1,9 @@
 //! Small JSON documents that carry a format version and change only by conditional writes.
+use futures::{Stream, TryStreamExt, future};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::store::{Condition, Store, Version};
+use crate::store::{Condition, Entry, Store, Version};
 use crate::{Error, Location, Result};
 
 /// The folder under a table that holds our state. Engines skip names that start with `_`.
@@ -30,6 +31,11 @@ struct Envelope<'a, T> {
 #[derive(Deserialize)]
 struct Header {
     format: u32,
+}
+
+/// The documents in a folder, without the temporary files of writes that are under way.
+pub fn list<'a>(store: &'a dyn Store, folder: &'a Location) -> impl Stream<Item = Result<Entry>> + 'a {
+    store.list(folder).try_filter(|file| future::ready(file.location.key().ends_with(".json")))
 }
 
 pub async fn read<T: DeserializeOwned>(store: &dyn Store, at: &Location) -> Result<Option<Stored<T>>> {

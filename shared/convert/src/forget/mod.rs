@@ -8,7 +8,7 @@ use lakereflex_core::{Error, Location, Result};
 use serde::Serialize;
 
 use crate::existing::{Existing, no_table};
-use crate::{Converter, Failure, Ledger, Named};
+use crate::{Converter, Failure, Named};
 
 pub enum Erasure {
     /// Objects, or folders of them.
@@ -73,13 +73,8 @@ impl Converter {
 
     async fn to_erase_from<'a>(&'a self, named: &'a Named) -> Result<Option<Existing<'a>>> {
         // A Delta table with no commit yet can have claims and files.
-        let Some(ledger) = Ledger::read(&*self.services.store, &named.root).await? else { return Ok(None) };
-        let table = Existing {
-            services: &self.services,
-            target: &named.target,
-            root: named.root.clone(),
-            ledger: ledger.value,
-        };
+        let table = Existing::by_ledger(&self.services, &named.target, named.root.clone()).await?;
+        let Some(table) = table else { return Ok(None) };
         table.ledger.check_not_moved()?;
         if table.ledger.parent.is_some() {
             return Err(Error::config("it is a child table")

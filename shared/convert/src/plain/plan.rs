@@ -73,7 +73,7 @@ impl Plan {
 
     pub async fn all(store: &dyn Store, root: &Location) -> Result<Vec<Self>> {
         let folder = folder(root);
-        let files = store.list(&folder).try_filter(|file| future::ready(file.location.key().ends_with(".json")));
+        let files = state::list(store, &folder);
         let plans =
             files.map_ok(async |file| state::read::<Self>(store, &file.location).await).try_buffered(8).boxed_local();
         plans

@@ -184,7 +184,9 @@ impl Converter {
         name: &TableName,
         overrides: Overrides,
     ) -> Result<Rebuild<'a>> {
-        let receipts = old.receipts().all().await?;
+        // Only a target with captures needs the sources to tell which table it fills.
+        let has_captures = config.targets().any(Target::has_captures);
+        let receipts = if has_captures { old.receipts().all().await? } else { Vec::new() };
         let sources =
             receipts.iter().map(|receipt| Location::parse(&receipt.value.source)).collect::<Result<Vec<_>>>()?;
         let mut found = Vec::new();

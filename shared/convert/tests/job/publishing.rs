@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::lake::{Lake, notice, sorted, table_name};
+use crate::random::seeds;
 use lakereflex_testing::Faulty;
 
 fn lake(seed: u64) -> Lake {
@@ -70,7 +71,7 @@ async fn a_crash_at_any_request_is_mended_by_the_next_run() {
 #[tokio::test(start_paused = true)]
 async fn races_overwrites_and_lost_replies_leave_each_row_once() {
     const KEYS: [&str; 3] = ["a", "b", "c"];
-    for seed in 0..std::env::var("LAKEREFLEX_SEEDS").map_or(60, |count| count.parse().unwrap()) {
+    for seed in seeds(60) {
         let lake = &lake(seed);
         let producer = async {
             for number in 0..4 {

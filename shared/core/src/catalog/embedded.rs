@@ -91,11 +91,9 @@ impl Catalog for EmbeddedCatalog {
 
     async fn all_partitions(&self, name: &TableName) -> Result<Vec<Partition>> {
         let folder = self.file(name, "partitions/");
-        let (mut files, mut found) = (self.store.list(&folder), Vec::new());
+        let (mut files, mut found) = (state::list(&*self.store, &folder), Vec::new());
         while let Some(file) = files.try_next().await? {
-            if file.location.key().ends_with(".json") {
-                found.extend(self.partition(&file.location).await?.map(|stored| stored.value.outline()));
-            }
+            found.extend(self.partition(&file.location).await?.map(|stored| stored.value.outline()));
         }
         Ok(found)
     }

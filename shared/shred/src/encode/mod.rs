@@ -23,6 +23,7 @@ pub use file::{Assembly, FilePlan, Footer};
 use lakereflex_core::Error;
 pub use layout::{FileLayout, InFolder};
 pub use render::SlotText;
+pub(crate) use rescue::push_step;
 pub use seal::Sealed;
 
 fn parquet_error(error: parquet::errors::ParquetError) -> Error {

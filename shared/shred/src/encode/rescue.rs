@@ -41,13 +41,18 @@ impl Trail<'_> {
             Self::Record => b"",
         };
         above.write_pointer(above_position, pointer);
-        pointer.push(b'/');
-        for &byte in step {
-            match byte {
-                b'~' => pointer.extend_from_slice(b"~0"),
-                b'/' => pointer.extend_from_slice(b"~1"),
-                _ => pointer.push(byte),
-            }
+        push_step(pointer, step);
+    }
+}
+
+/// Takes a JSON Pointer one key or index further.
+pub fn push_step(pointer: &mut Vec<u8>, step: &[u8]) {
+    pointer.push(b'/');
+    for &byte in step {
+        match byte {
+            b'~' => pointer.extend_from_slice(b"~0"),
+            b'/' => pointer.extend_from_slice(b"~1"),
+            _ => pointer.push(byte),
         }
     }
 }

@@ -18,6 +18,7 @@ use super::patch::Patch;
 use super::view::{Records, View, span};
 use crate::Shape;
 use crate::batch::{Leaf, Rows, Slot, Strings};
+use crate::encode::push_step;
 use crate::json::parse_strings;
 
 /// The row and the JSON Pointer of each position of an array, or `None` where no row has it.
@@ -65,7 +66,9 @@ fn replaced(parent: &StructArray, old: &[&str], name: &str, new: ArrayRef) -> Op
 }
 
 fn below(pointer: &str, step: &str) -> String {
-    format!("{pointer}/{}", step.replace('~', "~0").replace('/', "~1"))
+    let mut pointer = pointer.as_bytes().to_vec();
+    push_step(&mut pointer, step.as_bytes());
+    String::from_utf8_lossy(&pointer).into_owned()
 }
 
 fn of_member(mut places: Places, origin: &Origin) -> Places {
