@@ -34,9 +34,9 @@ pub struct Faulty {
     pub requests: AtomicUsize,
     pub writes: AtomicUsize,
     pub longest_range: AtomicUsize,
-    /// The keys of the objects that were opened, and of the uploads that ended, in order.
+    /// The keys of the objects that were opened, and of the uploads with the times at which they ended, in order.
     pub opened: Mutex<Vec<String>>,
-    pub uploaded: Mutex<Vec<String>>,
+    pub uploaded: Mutex<Vec<(String, Instant)>>,
     /// How long the upload of a key takes on top of its request, or `None` if it fails.
     pub upload_time: fn(&str) -> Option<Duration>,
     pub has_delays: bool,
@@ -118,7 +118,7 @@ impl Store for Faulty {
             tokio::time::sleep(time).await;
         }
         self.request(true, self.inner.upload(at, body)).await?;
-        self.uploaded.lock().unwrap_or_else(PoisonError::into_inner).push(at.key().to_owned());
+        self.uploaded.lock().unwrap_or_else(PoisonError::into_inner).push((at.key().to_owned(), Instant::now()));
         Ok(())
     }
 

@@ -1,4 +1,5 @@
 //! Several targets from one read.
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -156,14 +157,18 @@ async fn two_busy_targets_share_the_work_by_weight() {
         let store = watch(&mut lake, |_| Some(Duration::from_secs(1)));
         let start = tokio::time::Instant::now();
         lake.run().await;
-        let is_heavy: Vec<_> = store.uploaded.lock().unwrap().iter().map(|key| key.starts_with(heavy)).collect();
-        // In the first second, the target that came first has all 64 uploads, and the other 32 on top.
-        let while_both_are_busy = &is_heavy[96..=is_heavy.iter().rposition(|is_heavy| *is_heavy).unwrap()];
-        let count = |wanted| while_both_are_busy.iter().filter(|is_heavy| **is_heavy == wanted).count() as f64;
-        let ratio = count(true) / count(false);
-        assert!((2.7..=3.3).contains(&ratio), "{ratio}");
+        // Counted by the second, since threads decide the order within one.
+        let mut seconds = BTreeMap::<_, [f64; 2]>::new();
+        for (key, ended) in store.uploaded.lock().unwrap().iter() {
+            seconds.entry(*ended).or_default()[usize::from(key.starts_with(heavy))] += 1.0;
+        }
+        // In the first, the target that came first has all 64 uploads. In the heavy one's last, it runs out of work.
+        let mut while_both_are_busy: Vec<_> = seconds.into_values().skip(1).filter(|[_, heavy]| *heavy > 0.0).collect();
+        while_both_are_busy.pop();
+        let sum = |side: usize| while_both_are_busy.iter().map(|second| second[side]).sum::<f64>();
+        assert!((2.7..=3.3).contains(&(sum(1) / sum(0))), "{while_both_are_busy:?}");
         // Each second has some of both, and no slot stays idle afterwards.
-        assert!(while_both_are_busy.windows(128).all(|stretch| stretch.contains(&true) && stretch.contains(&false)));
+        assert!(while_both_are_busy.iter().all(|[light, _]| *light > 0.0));
         assert!(start.elapsed().as_secs() <= 2_400 / 64 + 2, "{:?}", start.elapsed());
         assert_eq!(store.opened.lock().unwrap().iter().filter(|key| *key == "a").count(), 1);
     }
@@ -174,7 +179,7 @@ async fn a_slow_target_does_not_hold_up_another() {
     let mut lake = busy_lake("", "").await;
     let store = watch(&mut lake, |key| Some(Duration::from_millis(if key.starts_with("t/") { 20_000 } else { 100 })));
     lake.run().await;
-    assert!(store.uploaded.lock().unwrap()[..1_200].iter().all(|key| key.starts_with("u/")));
+    assert!(store.uploaded.lock().unwrap()[..1_200].iter().all(|(key, _)| key.starts_with("u/")));
 }
 
 #[tokio::test(start_paused = true)]
@@ -191,7 +196,7 @@ async fn a_failing_target_leaves_the_others_and_is_alone_redone() {
     let store = watch(&mut lake, |_| Some(Duration::ZERO));
     let (report, results) = lake.converter().on_notices(&lake.config.convert, &[notice("a")]).await;
     assert!(results[0].is_ok() && report.counts.unchanged == 2);
-    assert!(store.uploaded.lock().unwrap().iter().all(|key| key.starts_with('u')));
+    assert!(store.uploaded.lock().unwrap().iter().all(|(key, _)| key.starts_with('u')));
     for folder in ["t/", "u/", "u_l/", "v/"] {
         assert_eq!(lake.records_of(folder).await.len(), 1, "{folder}");
     }
