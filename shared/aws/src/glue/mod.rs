@@ -25,6 +25,12 @@ const EXISTS: Option<&str> = Some("AlreadyExistsException");
 
 pub struct GlueCatalog {
     connection: Arc<Connection>,
+    /// The account whose catalog it is, unless that is the caller's.
+    id: Option<String>,
+}
+
+pub(crate) fn catalog_id() -> Option<String> {
+    std::env::var("LAKEREFLEX_CATALOG_ID").ok().filter(|id| !id.is_empty())
 }
 
 /// A batch call answers 200 and lists its failures inside. Any but the `harmless` kind is an error.
@@ -44,7 +50,7 @@ fn stored(table: glue::Table) -> Stored<Table> {
 
 impl GlueCatalog {
     pub fn new(connection: Arc<Connection>) -> Self {
-        Self { connection }
+        Self { connection, id: catalog_id() }
     }
 
     async fn client(&self) -> Result<&Client> {
@@ -53,7 +59,8 @@ impl GlueCatalog {
 
     async fn create_database(&self, database: &str) -> Result<()> {
         let input = glue::DatabaseInput::builder().name(database).build().map_err(Error::other)?;
-        match self.client().await?.create_database().database_input(input).send().await {
+        match self.client().await?.create_database().set_catalog_id(self.id.clone()).database_input(input).send().await
+        {
             Err(failure) if failure.code() != EXISTS => {
                 Err(describe(failure, format!("create the Glue database {database}")))
             }
@@ -67,8 +74,13 @@ impl GlueCatalog {
             let (mut keys, mut stalls) = (shapes::value_lists(wanted)?, 0);
             while !keys.is_empty() {
                 let asked = keys.len();
-                let request =
-                    self.client().await?.batch_get_partition().database_name(&name.database).table_name(&name.table);
+                let request = self
+                    .client()
+                    .await?
+                    .batch_get_partition()
+                    .set_catalog_id(self.id.clone())
+                    .database_name(&name.database)
+                    .table_name(&name.table);
                 let reply = request.set_partitions_to_get(Some(keys)).send().await;
                 let reply = reply.map_err(|failure| describe(failure, format!("read partitions of {name}")))?;
                 found.extend(reply.partitions.into_iter().flatten());
@@ -92,7 +104,16 @@ impl GlueCatalog {
 #[async_trait]
 impl Catalog for GlueCatalog {
     async fn table(&self, name: &TableName) -> Result<Option<Stored<Table>>> {
-        match self.client().await?.get_table().database_name(&name.database).name(&name.table).send().await {
+        match self
+            .client()
+            .await?
+            .get_table()
+            .set_catalog_id(self.id.clone())
+            .database_name(&name.database)
+            .name(&name.table)
+            .send()
+            .await
+        {
             Ok(reply) => Ok(reply.table.map(stored)),
             Err(failure) if failure.code() == NOT_FOUND => Ok(None),
             Err(failure) => Err(describe(failure, format!("read the Glue table {name}"))),
@@ -100,8 +121,16 @@ impl Catalog for GlueCatalog {
     }
 
     async fn tables(&self, database: &str) -> Result<Vec<(String, Stored<Table>)>> {
-        let (mut pages, mut found) =
-            (self.client().await?.get_tables().database_name(database).into_paginator().send(), Vec::new());
+        let (mut pages, mut found) = (
+            self.client()
+                .await?
+                .get_tables()
+                .set_catalog_id(self.id.clone())
+                .database_name(database)
+                .into_paginator()
+                .send(),
+            Vec::new(),
+        );
         while let Some(page) = pages.next().await {
             match page {
                 Ok(page) => {
@@ -117,7 +146,16 @@ impl Catalog for GlueCatalog {
     }
 
     async fn delete_table(&self, name: &TableName) -> Result<()> {
-        match self.client().await?.delete_table().database_name(&name.database).name(&name.table).send().await {
+        match self
+            .client()
+            .await?
+            .delete_table()
+            .set_catalog_id(self.id.clone())
+            .database_name(&name.database)
+            .name(&name.table)
+            .send()
+            .await
+        {
             Err(failure) if failure.code() != NOT_FOUND => {
                 Err(describe(failure, format!("delete the Glue table {name}")))
             }
@@ -127,7 +165,13 @@ impl Catalog for GlueCatalog {
 
     async fn create_table(&self, name: &TableName, table: &Table) -> Result<bool> {
         let input = shapes::table_input(&name.table, table)?;
-        let request = self.client().await?.create_table().database_name(&name.database).table_input(input);
+        let request = self
+            .client()
+            .await?
+            .create_table()
+            .set_catalog_id(self.id.clone())
+            .database_name(&name.database)
+            .table_input(input);
         let mut created = request.clone().send().await;
         if created.as_ref().is_err_and(|failure| failure.code() == NOT_FOUND) {
             self.create_database(&name.database).await?;
@@ -142,7 +186,13 @@ impl Catalog for GlueCatalog {
 
     async fn update_table(&self, name: &TableName, table: &Table, over: &Version) -> Result<bool> {
         let input = shapes::table_input(&name.table, table)?;
-        let request = self.client().await?.update_table().database_name(&name.database).table_input(input);
+        let request = self
+            .client()
+            .await?
+            .update_table()
+            .set_catalog_id(self.id.clone())
+            .database_name(&name.database)
+            .table_input(input);
         match request.version_id(&over.0).skip_archive(true).send().await {
             Ok(_) => Ok(true),
             Err(failure) if [Some("ConcurrentModificationException"), NOT_FOUND].contains(&failure.code()) => Ok(false),
@@ -155,7 +205,13 @@ impl Catalog for GlueCatalog {
     }
 
     async fn all_partitions(&self, name: &TableName) -> Result<Vec<Partition>> {
-        let request = self.client().await?.get_partitions().database_name(&name.database).table_name(&name.table);
+        let request = self
+            .client()
+            .await?
+            .get_partitions()
+            .set_catalog_id(self.id.clone())
+            .database_name(&name.database)
+            .table_name(&name.table);
         let (mut pages, mut found) = (request.exclude_column_schema(true).into_paginator().send(), Vec::new());
         while let Some(page) =
             pages.try_next().await.map_err(|failure| describe(failure, format!("list partitions of {name}")))?
@@ -169,8 +225,13 @@ impl Catalog for GlueCatalog {
         let mut present = Vec::new();
         for partitions in partitions.chunks(MAX_WRITE) {
             let inputs = partitions.iter().map(shapes::partition_input).collect::<Result<_>>()?;
-            let request =
-                self.client().await?.batch_create_partition().database_name(&name.database).table_name(&name.table);
+            let request = self
+                .client()
+                .await?
+                .batch_create_partition()
+                .set_catalog_id(self.id.clone())
+                .database_name(&name.database)
+                .table_name(&name.table);
             let reply = request.set_partition_input_list(Some(inputs)).send().await;
             for error in reply.map_err(|failure| describe(failure, format!("create partitions of {name}")))?.errors() {
                 check_inner(error.error_detail(), EXISTS, name)?;
@@ -190,8 +251,13 @@ impl Catalog for GlueCatalog {
                     .map_err(Error::other)
             };
             let entries = partitions.iter().map(entry).collect::<Result<_>>()?;
-            let request =
-                self.client().await?.batch_update_partition().database_name(&name.database).table_name(&name.table);
+            let request = self
+                .client()
+                .await?
+                .batch_update_partition()
+                .set_catalog_id(self.id.clone())
+                .database_name(&name.database)
+                .table_name(&name.table);
             let reply = request.set_entries(Some(entries)).send().await;
             let reply = reply.map_err(|failure| describe(failure, format!("update partitions of {name}")))?;
             reply.errors().iter().try_for_each(|error| check_inner(error.error_detail(), None, name))?;
@@ -201,8 +267,13 @@ impl Catalog for GlueCatalog {
 
     async fn delete_partitions(&self, name: &TableName, doomed: &[Vec<String>]) -> Result<()> {
         for doomed in doomed.chunks(MAX_DELETE) {
-            let request =
-                self.client().await?.batch_delete_partition().database_name(&name.database).table_name(&name.table);
+            let request = self
+                .client()
+                .await?
+                .batch_delete_partition()
+                .set_catalog_id(self.id.clone())
+                .database_name(&name.database)
+                .table_name(&name.table);
             let reply = request.set_partitions_to_delete(Some(shapes::value_lists(doomed)?)).send().await;
             let reply = reply.map_err(|failure| describe(failure, format!("delete partitions of {name}")))?;
             reply.errors().iter().try_for_each(|error| check_inner(error.error_detail(), NOT_FOUND, name))?;
