@@ -2,7 +2,7 @@
 use lakereflex_aws::events;
 use lakereflex_core::config::Config;
 use lakereflex_crawl::{Crawler, Options, is_unknown};
-use lakereflex_function::{Fatal, Setup, log_report, serve};
+use lakereflex_function::{Fatal, Setup, log_objects, serve};
 
 #[tokio::main]
 async fn main() -> Result<(), Fatal> {
@@ -12,7 +12,9 @@ async fn main() -> Result<(), Fatal> {
         events::handle(event, async |notices| {
             let knows = |config: &Config| !notices.iter().any(|notice| is_unknown(&config.crawl, notice));
             match Setup::refresh(&mut kept, &services, knows, crawler).await {
-                Ok(Setup { config, warm, .. }) => log_report(warm.classify_notices(&config.value.crawl, notices).await),
+                Ok(Setup { config, warm, .. }) => {
+                    log_objects(warm.classify_notices(&config.value.crawl, notices).await)
+                }
                 Err(error) => vec![Err(error); notices.len()],
             }
         })

@@ -2,7 +2,7 @@
 use lakereflex_aws::events;
 use lakereflex_convert::{Converter, Options, check, is_unknown};
 use lakereflex_core::config::Config;
-use lakereflex_function::{Fatal, Setup, log_report, serve};
+use lakereflex_function::{Fatal, Setup, log_metrics, log_report, serve};
 
 #[tokio::main]
 async fn main() -> Result<(), Fatal> {
@@ -14,7 +14,11 @@ async fn main() -> Result<(), Fatal> {
         events::handle_with_deletions(event, async |notices| {
             let knows = |config: &Config| !notices.iter().any(|notice| is_unknown(&config.convert, notice));
             match Setup::refresh(&mut kept, &services, knows, converter).await {
-                Ok(Setup { config, warm, .. }) => log_report(warm.on_notices(&config.value.convert, notices).await),
+                Ok(Setup { config, warm, .. }) => {
+                    let (report, results) = warm.on_notices(&config.value.convert, notices).await;
+                    log_metrics(&report.counts.metrics());
+                    log_report((report, results))
+                }
                 Err(error) => vec![Err(error); notices.len()],
             }
         })

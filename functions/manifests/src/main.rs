@@ -1,7 +1,7 @@
 //! Publishes a `[[sync]]` table at each of its commits, and all of them on a schedule.
 use lakereflex_aws::events::{self, Answer};
 use lakereflex_core::config::Config;
-use lakereflex_function::{Fatal, Setup, log_report, serve};
+use lakereflex_function::{Fatal, Setup, log_objects, log_report, serve};
 use lakereflex_tables::{Options, Publisher, is_unknown};
 use tokio::time::Instant;
 
@@ -28,7 +28,7 @@ async fn main() -> Result<(), Fatal> {
             let knows = |config: &Config| !notices.iter().any(|notice| is_unknown(&config.sync, notice));
             match Setup::refresh(&mut kept, &services, knows, |_| Ok(())).await {
                 Ok(Setup { config, .. }) => {
-                    log_report(publisher(&config.value).on_notices(&config.value.sync, notices).await)
+                    log_objects(publisher(&config.value).on_notices(&config.value.sync, notices).await)
                 }
                 Err(error) => vec![Err(error); notices.len()],
             }

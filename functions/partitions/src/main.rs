@@ -2,7 +2,7 @@
 use lakereflex_aws::events;
 use lakereflex_core::config::Config;
 use lakereflex_crawl::{Crawler, Options};
-use lakereflex_function::{Fatal, Setup, log_report, serve};
+use lakereflex_function::{Fatal, Setup, log_objects, serve};
 
 #[tokio::main]
 async fn main() -> Result<(), Fatal> {
@@ -12,7 +12,7 @@ async fn main() -> Result<(), Fatal> {
         events::handle_with_deletions(event, async |notices| {
             let knows = |_: &Config| true;
             match Setup::refresh(&mut kept, &services, knows, crawler).await {
-                Ok(Setup { config, warm, .. }) => log_report(warm.follow_notices(&config.value, notices).await),
+                Ok(Setup { config, warm, .. }) => log_objects(warm.follow_notices(&config.value, notices).await),
                 Err(error) => vec![Err(error); notices.len()],
             }
         })

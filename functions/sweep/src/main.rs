@@ -18,11 +18,13 @@ async fn main() -> Result<(), Fatal> {
         };
         match sweep.await {
             Ok(summary) => {
-                let (failures, waiting) = (summary.failures.len() as u64, summary.waiting_to_fold.len() as u64);
-                log_metrics(&[("SweepFailures", failures), ("TablesWaitingForRetype", waiting)]);
+                log_metrics(&summary.metrics());
                 Answer { reply: Ok(log_report((&summary, json!(summary)))), failures: summary.failures }
             }
-            Err(error) => Answer { reply: Err(error.clone()), failures: vec![error] },
+            Err(error) => {
+                log_metrics(&[("SweepFailures", 1)]);
+                Answer { reply: Err(error.clone()), failures: vec![error] }
+            }
         }
     })
     .await

@@ -116,6 +116,7 @@ impl<'a> Open<'a, '_, '_> {
             }
             if dry_run || table.store_ledger(next.clone()).await? {
                 report.changed_columns.extend(next.changed_columns(ledger).filter(|_| table.foreign.is_none()));
+                report.counts.new_siblings += next.siblings().saturating_sub(ledger.siblings());
                 return Ok(Some(next));
             }
             let rival = Draft::new(table, self.inputs).await?;

@@ -280,6 +280,11 @@ impl Ledger {
         changed.map(|(_, column)| column.name.clone())
     }
 
+    /// How many columns hold another type of an earlier one's field, here or in the child tables.
+    pub(crate) fn siblings(&self) -> u64 {
+        lakereflex_schema::siblings(self.record_columns()).len() as u64
+    }
+
     /// The fields that a partition's folder gives back.
     pub(crate) fn in_folder(&self, values: &[String]) -> Vec<InFolder> {
         let field = |(key, value): (&PartitionKey, &String)| match &key.from {

@@ -45,6 +45,6 @@ pub use job::check;
 pub use ledger::Ledger;
 pub use named::Named;
 pub use rebuild::{Overrides, Rebuilt};
-pub use report::{Failure, Report, SetAside, TableReport};
+pub use report::{Counts, Failure, Report, SetAside, TableReport};
 pub use retype::Retyped;
 pub use status::{Behind, LastError, Status};

@@ -33,10 +33,12 @@ pub struct Counts {
     /// Records with no usable value for some partition key.
     pub null_partition: u64,
     pub files: u64,
+    /// New columns for another type of a field that has a column already.
+    pub new_siblings: u64,
 }
 
 impl Counts {
-    pub(crate) fn add(&mut self, more: &Self) {
+    pub fn add(&mut self, more: &Self) {
         self.objects += more.objects;
         self.unchanged += more.unchanged;
         self.replaced += more.replaced;
@@ -51,6 +53,17 @@ impl Counts {
         self.discarded += more.discarded;
         self.null_partition += more.null_partition;
         self.files += more.files;
+        self.new_siblings += more.new_siblings;
+    }
+
+    /// By their names in CloudWatch.
+    pub fn metrics(&self) -> [(&'static str, u64); 4] {
+        [
+            ("Objects", self.objects),
+            ("Records", self.records),
+            ("Rejected", self.rejected),
+            ("NewSiblingColumns", self.new_siblings),
+        ]
     }
 }
 
@@ -70,17 +83,24 @@ pub struct TableReport {
     /// The new rows of each child table.
     pub children: BTreeMap<String, u64>,
     #[serde(skip)]
+    pub converted: Vec<Location>,
+    #[serde(skip)]
     pub(crate) record_path: Option<String>,
     #[serde(skip)]
     pub(crate) last_failure: Option<Error>,
 }
 
 impl TableReport {
+    pub fn has_failed(&self) -> bool {
+        self.last_failure.is_some()
+    }
+
     pub(crate) fn add(&mut self, more: Self) {
         self.counts.add(&more.counts);
         self.record_path = self.record_path.take().or(more.record_path);
         self.full_tables.extend(more.full_tables);
         self.set_aside.extend(more.set_aside);
+        self.converted.extend(more.converted);
         more.children.into_iter().for_each(|(table, rows)| *self.children.entry(table).or_default() += rows);
     }
 }

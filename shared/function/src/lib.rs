@@ -20,6 +20,7 @@ pub async fn serve(answer: impl AsyncFnMut(&Value, Option<Duration>) -> Answer) 
         let time_left = event.context.deadline().duration_since(SystemTime::now()).ok();
         let Answer { reply, failures } = (answer.lock().await)(&event.payload, time_left).await;
         failures.iter().for_each(log_error);
+        log_metrics(&[("Failures", failures.len() as u64)]);
         reply
             .map_err(|error| Diagnostic { error_type: format!("{:?}", error.kind()), error_message: error.to_string() })
     }))
@@ -30,6 +31,12 @@ pub async fn serve(answer: impl AsyncFnMut(&Value, Option<Duration>) -> Answer) 
 pub fn log_report<T>((report, rest): (impl Serialize, T)) -> T {
     println!("{}", json!({"level": "INFO", "report": report}));
     rest
+}
+
+/// The same for a job that gives a result for each object.
+pub fn log_objects<T>((report, results): (impl Serialize, Vec<T>)) -> Vec<T> {
+    log_metrics(&[("Objects", results.len() as u64)]);
+    log_report((report, results))
 }
 
 /// In CloudWatch's embedded format, which makes metrics of a log line. They go by the function's name.

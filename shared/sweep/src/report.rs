@@ -1,3 +1,6 @@
+use std::collections::BTreeSet;
+
+use lakereflex_convert::Counts;
 use lakereflex_core::Error;
 use serde::{Serialize, Serializer};
 
@@ -29,8 +32,24 @@ pub struct Summary {
     pub unfinished: Vec<String>,
     /// Tables whose numbers wait for `retype`.
     pub waiting_to_fold: Vec<String>,
+    /// Tables that lacked an object whose event was overdue, or that the sweep could not bring up to date.
+    pub stale: BTreeSet<String>,
     #[serde(serialize_with = "as_count")]
     pub failures: Vec<Error>,
+    #[serde(skip)]
+    pub(crate) converted: Counts,
+}
+
+impl Summary {
+    /// By their names in CloudWatch.
+    pub fn metrics(&self) -> Vec<(&'static str, u64)> {
+        let own = [
+            ("SweepFailures", self.failures.len() as u64),
+            ("TablesWaitingForRetype", self.waiting_to_fold.len() as u64),
+            ("StaleTables", self.stale.len() as u64),
+        ];
+        self.converted.metrics().into_iter().chain(own).collect()
+    }
 }
 
 fn as_count<S: Serializer>(failures: &[Error], serializer: S) -> Result<S::Ok, S::Error> {
@@ -43,6 +62,19 @@ impl Step {
             Self::Convert(report) => report.errors(),
             Self::Sync(report) => report.errors(),
             Self::Crawl(report) => report.errors(),
+        }
+    }
+
+    /// The locations of the tables that it failed for.
+    pub(crate) fn left_behind(&self) -> Vec<String> {
+        match self {
+            Self::Convert(report) => {
+                let failed =
+                    report.tables.iter().filter(|table| table.has_failed()).map(|table| table.location.clone());
+                failed.chain(report.upkeep_failures.iter().map(|failure| failure.source.to_string())).collect()
+            }
+            Self::Sync(report) => report.failures.iter().map(|failure| failure.location.to_string()).collect(),
+            Self::Crawl(report) => report.failures.iter().map(|failure| failure.location.to_string()).collect(),
         }
     }
 

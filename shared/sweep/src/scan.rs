@@ -1,4 +1,5 @@
 //! One pass over a source: either all of it, or the places where objects have been landing.
+use std::collections::HashSet;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -17,6 +18,8 @@ use crate::tails::{QUIET_RUN, Trail};
 const RECENT_MARGIN: Duration = Duration::from_mins(10);
 /// A place that had objects this lately is looked at often.
 const WARM_FOR: Duration = Duration::from_hours(7 * 24);
+/// A younger object's event may still be on its way.
+const OVERDUE_AFTER: Duration = Duration::from_mins(5);
 const BATCH_OBJECTS: usize = 500;
 const BATCH_BYTES: u64 = 1 << 30;
 /// Objects that have ended this many sweeps are passed over.
@@ -144,7 +147,12 @@ impl Run<'_> {
                 self.summary.failures.push(Error::other(cause).with_hint("convert them with `lakereflex run`"));
             } else {
                 self.summary.objects_checked += batch.len() as u64;
+                let is_overdue = |object: &&Entry| (object.modified + OVERDUE_AFTER).as_secs() < self.now();
+                let overdue: HashSet<_> =
+                    batch.iter().filter(is_overdue).map(|object| object.location.clone()).collect();
                 let report = self.sweeper.converter.convert_listed(&self.config.convert, scan.job, batch).await;
+                let late = report.tables.iter().filter(|table| table.converted.iter().any(|at| overdue.contains(at)));
+                self.summary.stale.extend(late.map(|table| table.location.clone()));
                 self.note(Step::Convert(report.into()));
             }
         }

@@ -126,8 +126,10 @@ impl Run<'_> {
     /// Gives whether it had no failure.
     pub fn note(&mut self, mut step: Step) -> bool {
         let errors = step.errors();
+        self.summary.stale.extend(step.left_behind());
         if let Step::Convert(report) = &step {
             self.summary.objects_converted += report.counts.objects;
+            self.summary.converted.add(&report.counts);
             self.summary.waiting_to_fold.extend(report.waiting_to_fold.iter().map(|table| table.location.clone()));
         }
         if step.keep_news() {
