@@ -2,6 +2,13 @@ AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: lakereflex turns files and Delta tables in S3 into tables in Glue.
 
+# The SAM CLI expands YAML's aliases, which CloudFormation itself does not read. They stand in place of Fn::ForEach,
+# under which a stack that is updated with its existing template keeps its old parameters.
+Metadata:
+  cfn-lint:
+    config:
+      ignore_checks: [W1100, W1101]
+
 Parameters:
   SourceBucket:
     Type: String
@@ -83,6 +90,30 @@ Parameters:
     Type: String
     Default: ""
     Description: Sweeps leave older sources to backfill, as in 2027-01-04T00:00:00Z. Empty is an hour before a sweep first sees the source.
+  SweepSilenceHours:
+    Type: Number
+    Default: 1
+    MinValue: 1
+    MaxValue: 168
+    Description: After so many whole hours with no finished sweep, an alarm rings. Keep it above SweepSchedule's longest gap.
+  SourceAccount:
+    Type: String
+    Default: ""
+    AllowedPattern: ^([0-9]{12})?$
+    Description: Another account that owns the buckets that are read, and forwards their events to this account's default bus.
+  CatalogAccount:
+    Type: String
+    Default: ""
+    AllowedPattern: ^([0-9]{12})?$
+    Description: The account whose Glue catalog is used. Empty is this one.
+  SourceKeyArns:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: The KMS keys of objects that are only read.
+  LakeKeyArns:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: The default KMS keys of the buckets that are written to, which are the lake, sync, crawl and config buckets.
   AlarmTopic:
     Type: String
     Default: ""
@@ -102,6 +133,7 @@ Parameters:
     Type: String
     Default: arm64
     AllowedValues: [arm64, x86_64]
+    Description: It must be the one that sam build was given.
   MemorySize:
     Type: Number
     Default: 1769
@@ -142,41 +174,28 @@ Conditions:
   ServesOthers: !Not [!Equals [!Ref PartitionsBucket, ""]]
   KeepsPartitions: !Or [!Condition Crawls, !Condition ServesOthers]
   HasPartitionsDatabase: !Not [!Equals [!Ref PartitionsDatabase, ""]]
+  HasSourceAccount: !Not [!Equals [!Ref SourceAccount, ""]]
+  HasCatalogAccount: !Not [!Equals [!Ref CatalogAccount, ""]]
+  HasSourceKeys: !Not [!Equals [!Join ["", !Ref SourceKeyArns], ""]]
+  HasLakeKeys: !Not [!Equals [!Join ["", !Ref LakeKeyArns], ""]]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopic, ""]]
   HasSourcePrefix: !Not [!Equals [!Ref SourcePrefix, ""]]
   HasCrawlPrefix: !Not [!Equals [!Ref CrawlPrefix, ""]]
   HasPartitionsPrefix: !Not [!Equals [!Ref PartitionsPrefix, ""]]
 
-Resources:
-  CatalogPolicy:
-    Type: AWS::IAM::ManagedPolicy
-    Properties:
-      PolicyDocument:
-        Version: "2012-10-17"
-        Statement:
-          # A batch call may be checked under its own name or its single form's, so both are granted.
-          - Sid: KeepCatalog
-            Effect: Allow
-            Action:
-              - glue:CreateDatabase
-              - glue:GetTable
-              - glue:GetTables
-              - glue:CreateTable
-              - glue:UpdateTable
-              - glue:GetPartitions
-              - glue:GetPartition
-              - glue:BatchGetPartition
-              - glue:CreatePartition
-              - glue:BatchCreatePartition
-              - glue:UpdatePartition
-              - glue:BatchUpdatePartition
-              - glue:DeletePartition
-              - glue:BatchDeletePartition
-            Resource:
-              - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
-              - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${Database}
-              - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Database}/*
+Globals:
+  Function:
+    CodeUri: ./
+    Handler: bootstrap
+    Runtime: provided.al2023
+    Architectures: [!Ref Architecture]
+    MemorySize: !Ref MemorySize
+    Environment:
+      Variables:
+        LAKEREFLEX_CONFIG: !Sub s3://${ConfigBucket}/${ConfigKey}
+        LAKEREFLEX_CATALOG_ID: !Ref CatalogAccount
 
+Resources:
   ConvertFunction:
     Type: AWS::Serverless::Function
     Condition: Converts
@@ -185,11 +204,6 @@ Resources:
       BuildProperties:
         Binary: lakereflex-convert
     Properties:
-      CodeUri: ./
-      Handler: bootstrap
-      Runtime: provided.al2023
-      Architectures: [!Ref Architecture]
-      MemorySize: !Ref MemorySize
       Timeout: 900
       # An object's Parquet waits here until its schema is agreed.
       EphemeralStorage:
@@ -201,29 +215,26 @@ Resources:
       DeadLetterQueue:
         Type: SQS
         TargetArn: !GetAtt ConvertDeadLetters.Arn
-      Environment:
-        Variables:
-          LAKEREFLEX_CONFIG: !Sub s3://${ConfigBucket}/${ConfigKey}
 
   ConvertLogs:
-    Type: AWS::Logs::LogGroup
     Condition: Converts
-    DeletionPolicy: Delete
-    UpdateReplacePolicy: Delete
-    Properties:
-      RetentionInDays: 30
+    <<: &logs
+      Type: AWS::Logs::LogGroup
+      DeletionPolicy: Delete
+      UpdateReplacePolicy: Delete
+      Properties:
+        RetentionInDays: 30
 
   ConvertRole:
     Type: AWS::IAM::Role
     Condition: Converts
     Properties:
-      AssumeRolePolicyDocument:
+      AssumeRolePolicyDocument: &for-lambda
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
             Principal: { Service: lambda.amazonaws.com }
             Action: sts:AssumeRole
-      ManagedPolicyArns: [!Ref CatalogPolicy]
       Policies:
         - PolicyName: convert
           PolicyDocument:
@@ -233,23 +244,67 @@ Resources:
                 Effect: Allow
                 Action: s3:GetObject
                 Resource:
-                  - !Sub arn:${AWS::Partition}:s3:::${SourceBucket}/${SourcePrefix}*
-                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}/${ConfigKey}
+                  - &sources !Sub arn:${AWS::Partition}:s3:::${SourceBucket}/${SourcePrefix}*
+                  - &config !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}/${ConfigKey}
               # Without it, S3 answers a missing key with 403 and not 404.
               - Sid: TellMissingFromDenied
                 Effect: Allow
                 Action: s3:ListBucket
                 Resource:
-                  - !Sub arn:${AWS::Partition}:s3:::${SourceBucket}
-                  - !Sub arn:${AWS::Partition}:s3:::${LakeBucket}
-                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}
+                  - &source-bucket !Sub arn:${AWS::Partition}:s3:::${SourceBucket}
+                  - &lake-bucket !Sub arn:${AWS::Partition}:s3:::${LakeBucket}
+                  - &config-bucket !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}
               - Sid: KeepTables
                 Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
-                Resource: !Sub arn:${AWS::Partition}:s3:::${LakeBucket}/${LakePrefix}*
+                Resource: &lake !Sub arn:${AWS::Partition}:s3:::${LakeBucket}/${LakePrefix}*
+              # A batch call may be checked under its own name or its single form's, so both are granted.
+              - &keep-catalog
+                Sid: KeepCatalog
+                Effect: Allow
+                Action:
+                  - glue:CreateDatabase
+                  - glue:GetTable
+                  - glue:CreateTable
+                  - glue:UpdateTable
+                  - glue:GetPartition
+                  - glue:BatchGetPartition
+                  - glue:CreatePartition
+                  - glue:BatchCreatePartition
+                  - glue:UpdatePartition
+                  - glue:BatchUpdatePartition
+                  - glue:DeletePartition
+                  - glue:BatchDeletePartition
+                Resource: &database
+                  - &catalog !Sub
+                    - arn:${AWS::Partition}:glue:${AWS::Region}:${Owner}:catalog
+                    - &owner { Owner: !If [HasCatalogAccount, !Ref CatalogAccount, !Ref AWS::AccountId] }
+                  - !Sub ["arn:${AWS::Partition}:glue:${AWS::Region}:${Owner}:database/${Database}", *owner]
+                  - !Sub ["arn:${AWS::Partition}:glue:${AWS::Region}:${Owner}:table/${Database}/*", *owner]
+              - Sid: ListPartitions
+                Effect: Allow
+                Action: glue:GetPartitions
+                Resource: *database
+              - &read-under-source-keys !If
+                - HasSourceKeys
+                - Sid: ReadUnderSourceKeys
+                  Effect: Allow
+                  Action: kms:Decrypt
+                  Resource: !Ref SourceKeyArns
+                  Condition: &through-s3
+                    StringEquals: { "kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com" }
+                - !Ref AWS::NoValue
+              - &write-under-lake-keys !If
+                - HasLakeKeys
+                - Sid: WriteUnderLakeKeys
+                  Effect: Allow
+                  Action: [kms:Decrypt, kms:GenerateDataKey]
+                  Resource: !Ref LakeKeyArns
+                  Condition: *through-s3
+                - !Ref AWS::NoValue
               - Sid: WriteLogs
                 Effect: Allow
-                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Action: &write-logs [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt ConvertLogs.Arn
               - Sid: SendDeadLetters
                 Effect: Allow
@@ -259,18 +314,19 @@ Resources:
                 - UsesQueue
                 - Sid: TakeEvents
                   Effect: Allow
-                  Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                  Action: &take-events [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                   Resource: !GetAtt ConvertQueue.Arn
                 - !Ref AWS::NoValue
 
   ConvertDeadLetters:
-    Type: AWS::SQS::Queue
     Condition: Converts
-    DeletionPolicy: Delete
-    UpdateReplacePolicy: Delete
-    Properties:
-      MessageRetentionPeriod: 1209600
-      SqsManagedSseEnabled: true
+    <<: &dead-letters
+      Type: AWS::SQS::Queue
+      DeletionPolicy: Delete
+      UpdateReplacePolicy: Delete
+      Properties:
+        MessageRetentionPeriod: 1209600
+        SqsManagedSseEnabled: true
 
   # An existing bucket: EventBridge, then the queue, then the function.
   ConvertQueue:
@@ -381,11 +437,6 @@ Resources:
       BuildProperties:
         Binary: lakereflex-manifests
     Properties:
-      CodeUri: ./
-      Handler: bootstrap
-      Runtime: provided.al2023
-      Architectures: [!Ref Architecture]
-      MemorySize: !Ref MemorySize
       Timeout: 900
       # A clean copy waits here until it is whole.
       EphemeralStorage:
@@ -397,9 +448,6 @@ Resources:
       DeadLetterQueue:
         Type: SQS
         TargetArn: !GetAtt ManifestsDeadLetters.Arn
-      Environment:
-        Variables:
-          LAKEREFLEX_CONFIG: !Sub s3://${ConfigBucket}/${ConfigKey}
       Events:
         Schedule:
           Type: Schedule
@@ -407,24 +455,14 @@ Resources:
             Schedule: !Ref SyncSchedule
 
   ManifestsLogs:
-    Type: AWS::Logs::LogGroup
     Condition: Syncs
-    DeletionPolicy: Delete
-    UpdateReplacePolicy: Delete
-    Properties:
-      RetentionInDays: 30
+    <<: *logs
 
   ManifestsRole:
     Type: AWS::IAM::Role
     Condition: Syncs
     Properties:
-      AssumeRolePolicyDocument:
-        Version: "2012-10-17"
-        Statement:
-          - Effect: Allow
-            Principal: { Service: lambda.amazonaws.com }
-            Action: sts:AssumeRole
-      ManagedPolicyArns: [!Ref CatalogPolicy]
+      AssumeRolePolicyDocument: *for-lambda
       Policies:
         - PolicyName: manifests
           PolicyDocument:
@@ -434,41 +472,53 @@ Resources:
                 Effect: Allow
                 Action: s3:GetObject
                 Resource:
-                  - !Sub arn:${AWS::Partition}:s3:::${SyncBucket}/${SyncPrefix}*
-                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}/${ConfigKey}
-              - !If
+                  - &synced !Sub arn:${AWS::Partition}:s3:::${SyncBucket}/${SyncPrefix}*
+                  - *config
+              - &read-elsewhere !If
                 - ReadsElsewhere
                 - Sid: ReadFilesOutsideTables
                   Effect: Allow
                   Action: s3:GetObject
                   Resource: !Ref SyncReadFrom
                 - !Ref AWS::NoValue
-              - !If
+              - &read-pointers !If
                 - HasSyncDatabase
                 - Sid: ReadPointers
                   Effect: Allow
                   Action: glue:GetTable
                   Resource:
-                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
-                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${SyncDatabase}
-                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${SyncDatabase}/*
+                    - *catalog
+                    - !Sub ["arn:${AWS::Partition}:glue:${AWS::Region}:${Owner}:database/${SyncDatabase}", *owner]
+                    - !Sub ["arn:${AWS::Partition}:glue:${AWS::Region}:${Owner}:table/${SyncDatabase}/*", *owner]
                 - !Ref AWS::NoValue
               - Sid: ListLogs
                 Effect: Allow
                 Action: s3:ListBucket
                 Resource:
-                  - !Sub arn:${AWS::Partition}:s3:::${SyncBucket}
-                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}
+                  - &sync-bucket !Sub arn:${AWS::Partition}:s3:::${SyncBucket}
+                  - *config-bucket
               # Only our own folders: the function cannot change a table's log or data.
               - Sid: KeepManifestsAndCopies
                 Effect: Allow
                 Action: [s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
                 Resource:
-                  - !Sub arn:${AWS::Partition}:s3:::${SyncBucket}/${SyncPrefix}*_lakereflex/sync/*
-                  - !Sub arn:${AWS::Partition}:s3:::${SyncBucket}/${SyncPrefix}*_symlink_format_manifest/*
+                  - &sync-state !Sub arn:${AWS::Partition}:s3:::${SyncBucket}/${SyncPrefix}*_lakereflex/sync/*
+                  - &symlinks !Sub arn:${AWS::Partition}:s3:::${SyncBucket}/${SyncPrefix}*_symlink_format_manifest/*
+              - Sid: FindAbandonedUploads
+                Effect: Allow
+                Action: s3:ListBucketMultipartUploads
+                Resource: *sync-bucket
+              - *keep-catalog
+              - &list-catalog
+                Sid: ListCatalog
+                Effect: Allow
+                Action: [glue:GetTables, glue:GetPartitions]
+                Resource: *database
+              - *read-under-source-keys
+              - *write-under-lake-keys
               - Sid: WriteLogs
                 Effect: Allow
-                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Action: *write-logs
                 Resource: !GetAtt ManifestsLogs.Arn
               - Sid: SendDeadLetters
                 Effect: Allow
@@ -476,17 +526,12 @@ Resources:
                 Resource: !GetAtt ManifestsDeadLetters.Arn
               - Sid: TakeEvents
                 Effect: Allow
-                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                Action: *take-events
                 Resource: !GetAtt ManifestsQueue.Arn
 
   ManifestsDeadLetters:
-    Type: AWS::SQS::Queue
     Condition: Syncs
-    DeletionPolicy: Delete
-    UpdateReplacePolicy: Delete
-    Properties:
-      MessageRetentionPeriod: 1209600
-      SqsManagedSseEnabled: true
+    <<: *dead-letters
 
   ManifestsQueue:
     Type: AWS::SQS::Queue
@@ -556,38 +601,20 @@ Resources:
       BuildProperties:
         Binary: lakereflex-classify
     Properties:
-      CodeUri: ./
-      Handler: bootstrap
-      Runtime: provided.al2023
-      Architectures: [!Ref Architecture]
-      MemorySize: !Ref MemorySize
       Timeout: 120
       Role: !GetAtt ClassifyRole.Arn
       LoggingConfig:
         LogGroup: !Ref ClassifyLogs
-      Environment:
-        Variables:
-          LAKEREFLEX_CONFIG: !Sub s3://${ConfigBucket}/${ConfigKey}
 
   ClassifyLogs:
-    Type: AWS::Logs::LogGroup
     Condition: Crawls
-    DeletionPolicy: Delete
-    UpdateReplacePolicy: Delete
-    Properties:
-      RetentionInDays: 30
+    <<: *logs
 
   ClassifyRole:
     Type: AWS::IAM::Role
     Condition: Crawls
     Properties:
-      AssumeRolePolicyDocument:
-        Version: "2012-10-17"
-        Statement:
-          - Effect: Allow
-            Principal: { Service: lambda.amazonaws.com }
-            Action: sts:AssumeRole
-      ManagedPolicyArns: [!Ref CatalogPolicy]
+      AssumeRolePolicyDocument: *for-lambda
       Policies:
         - PolicyName: classify
           PolicyDocument:
@@ -597,43 +624,39 @@ Resources:
                 Effect: Allow
                 Action: s3:GetObject
                 Resource:
-                  - !Sub arn:${AWS::Partition}:s3:::${CrawlBucket}/${CrawlPrefix}*
-                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}/${ConfigKey}
+                  - &crawled !Sub arn:${AWS::Partition}:s3:::${CrawlBucket}/${CrawlPrefix}*
+                  - *config
               - Sid: ListFolders
                 Effect: Allow
                 Action: s3:ListBucket
                 Resource:
-                  - !Sub arn:${AWS::Partition}:s3:::${CrawlBucket}
-                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}
+                  - &crawl-bucket !Sub arn:${AWS::Partition}:s3:::${CrawlBucket}
+                  - *config-bucket
+              # They lie in ROOT/_lakereflex/crawl/, or under crawl/ in the config's `state`.
               - Sid: HoldLeases
                 Effect: Allow
                 Action: s3:PutObject
-                Resource: !Sub arn:${AWS::Partition}:s3:::${CrawlBucket}/${CrawlPrefix}*_lakereflex/crawl/*
-              # For its own table on a folder that turns out to be a Delta or Iceberg table.
-              - Sid: DropTables
+                Resource: &crawl-leases !Sub arn:${AWS::Partition}:s3:::${CrawlBucket}/${CrawlPrefix}*crawl/*lease-*.json
+              - *keep-catalog
+              # It drops its own table on a folder that turns out to be a Delta or Iceberg table.
+              - Sid: ListAndDropTables
                 Effect: Allow
-                Action: glue:DeleteTable
-                Resource:
-                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
-                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${Database}
-                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Database}/*
+                Action: [glue:GetTables, glue:DeleteTable]
+                Resource: *database
+              - *read-under-source-keys
+              - *write-under-lake-keys
               - Sid: WriteLogs
                 Effect: Allow
-                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Action: *write-logs
                 Resource: !GetAtt ClassifyLogs.Arn
               - Sid: TakeEvents
                 Effect: Allow
-                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                Action: *take-events
                 Resource: !GetAtt ClassifyQueue.Arn
 
   ClassifyDeadLetters:
-    Type: AWS::SQS::Queue
     Condition: Crawls
-    DeletionPolicy: Delete
-    UpdateReplacePolicy: Delete
-    Properties:
-      MessageRetentionPeriod: 1209600
-      SqsManagedSseEnabled: true
+    <<: *dead-letters
 
   ClassifyQueue:
     Type: AWS::SQS::Queue
@@ -700,38 +723,21 @@ Resources:
       BuildProperties:
         Binary: lakereflex-partitions
     Properties:
-      CodeUri: ./
-      Handler: bootstrap
-      Runtime: provided.al2023
-      Architectures: [!Ref Architecture]
       MemorySize: 512
       Timeout: 120
       Role: !GetAtt PartitionsRole.Arn
       LoggingConfig:
         LogGroup: !Ref PartitionsLogs
-      Environment:
-        Variables:
-          LAKEREFLEX_CONFIG: !Sub s3://${ConfigBucket}/${ConfigKey}
 
   PartitionsLogs:
-    Type: AWS::Logs::LogGroup
     Condition: KeepsPartitions
-    DeletionPolicy: Delete
-    UpdateReplacePolicy: Delete
-    Properties:
-      RetentionInDays: 30
+    <<: *logs
 
   PartitionsRole:
     Type: AWS::IAM::Role
     Condition: KeepsPartitions
     Properties:
-      AssumeRolePolicyDocument:
-        Version: "2012-10-17"
-        Statement:
-          - Effect: Allow
-            Principal: { Service: lambda.amazonaws.com }
-            Action: sts:AssumeRole
-      ManagedPolicyArns: [!Ref CatalogPolicy]
+      AssumeRolePolicyDocument: *for-lambda
       Policies:
         - PolicyName: partitions
           PolicyDocument:
@@ -743,48 +749,64 @@ Resources:
                 Action: s3:GetObject
                 Resource:
                   - !If [ServesOthers, !Sub "arn:${AWS::Partition}:s3:::${PartitionsBucket}/${PartitionsPrefix}*", !Ref AWS::NoValue]
-                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}/${ConfigKey}
+                  - *config
               - Sid: ListPartitions
                 Effect: Allow
                 Action: s3:ListBucket
                 Resource:
-                  - !If [Crawls, !Sub "arn:${AWS::Partition}:s3:::${CrawlBucket}", !Ref AWS::NoValue]
-                  - !If [ServesOthers, !Sub "arn:${AWS::Partition}:s3:::${PartitionsBucket}", !Ref AWS::NoValue]
-                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}
+                  - !If [Crawls, *crawl-bucket, !Ref AWS::NoValue]
+                  - &partitions-bucket !If [ServesOthers, !Sub "arn:${AWS::Partition}:s3:::${PartitionsBucket}", !Ref AWS::NoValue]
+                  - *config-bucket
+              - Sid: KeepPartitions
+                Effect: Allow
+                Action: &keep-partitions
+                  - glue:GetTable
+                  - glue:GetPartition
+                  - glue:BatchGetPartition
+                  - glue:CreatePartition
+                  - glue:BatchCreatePartition
+                  - glue:DeletePartition
+                  - glue:BatchDeletePartition
+                Resource: *database
+              - !If
+                - Crawls
+                - Sid: FindCrawledTables
+                  Effect: Allow
+                  Action: glue:GetTables
+                  Resource: *database
+                - !Ref AWS::NoValue
               - !If
                 - HasPartitionsDatabase
                 - Sid: KeepOtherDatabase
                   Effect: Allow
-                  Action:
-                    - glue:GetTable
-                    - glue:GetPartition
-                    - glue:BatchGetPartition
-                    - glue:CreatePartition
-                    - glue:BatchCreatePartition
-                    - glue:DeletePartition
-                    - glue:BatchDeletePartition
-                  Resource:
-                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
-                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${PartitionsDatabase}
-                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${PartitionsDatabase}/*
+                  Action: *keep-partitions
+                  Resource: &partitions-database
+                    - *catalog
+                    - !Sub ["arn:${AWS::Partition}:glue:${AWS::Region}:${Owner}:database/${PartitionsDatabase}", *owner]
+                    - !Sub ["arn:${AWS::Partition}:glue:${AWS::Region}:${Owner}:table/${PartitionsDatabase}/*", *owner]
+                - !Ref AWS::NoValue
+              # The config may be under a key of either list.
+              - *read-under-source-keys
+              - !If
+                - HasLakeKeys
+                - Sid: ReadUnderLakeKeys
+                  Effect: Allow
+                  Action: kms:Decrypt
+                  Resource: !Ref LakeKeyArns
+                  Condition: *through-s3
                 - !Ref AWS::NoValue
               - Sid: WriteLogs
                 Effect: Allow
-                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Action: *write-logs
                 Resource: !GetAtt PartitionsLogs.Arn
               - Sid: TakeEvents
                 Effect: Allow
-                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                Action: *take-events
                 Resource: !GetAtt PartitionsQueue.Arn
 
   PartitionsDeadLetters:
-    Type: AWS::SQS::Queue
     Condition: KeepsPartitions
-    DeletionPolicy: Delete
-    UpdateReplacePolicy: Delete
-    Properties:
-      MessageRetentionPeriod: 1209600
-      SqsManagedSseEnabled: true
+    <<: *dead-letters
 
   PartitionsQueue:
     Type: AWS::SQS::Queue
@@ -871,11 +893,6 @@ Resources:
       BuildProperties:
         Binary: lakereflex-sweep
     Properties:
-      CodeUri: ./
-      Handler: bootstrap
-      Runtime: provided.al2023
-      Architectures: [!Ref Architecture]
-      MemorySize: !Ref MemorySize
       Timeout: 900
       EphemeralStorage:
         Size: 10240
@@ -887,7 +904,6 @@ Resources:
         MaximumRetryAttempts: 0
       Environment:
         Variables:
-          LAKEREFLEX_CONFIG: !Sub s3://${ConfigBucket}/${ConfigKey}
           LAKEREFLEX_SWEEP_REQUESTS: !Ref SweepRequests
           LAKEREFLEX_SWEEP_SINCE: !Ref SweepSince
       Events:
@@ -897,22 +913,12 @@ Resources:
             Schedule: !Ref SweepSchedule
 
   SweepLogs:
-    Type: AWS::Logs::LogGroup
-    DeletionPolicy: Delete
-    UpdateReplacePolicy: Delete
-    Properties:
-      RetentionInDays: 30
+    <<: *logs
 
   SweepRole:
     Type: AWS::IAM::Role
     Properties:
-      AssumeRolePolicyDocument:
-        Version: "2012-10-17"
-        Statement:
-          - Effect: Allow
-            Principal: { Service: lambda.amazonaws.com }
-            Action: sts:AssumeRole
-      ManagedPolicyArns: [!Ref CatalogPolicy]
+      AssumeRolePolicyDocument: *for-lambda
       Policies:
         - PolicyName: sweep
           PolicyDocument:
@@ -922,64 +928,58 @@ Resources:
                 Effect: Allow
                 Action: s3:GetObject
                 Resource:
-                  - !If [Converts, !Sub "arn:${AWS::Partition}:s3:::${SourceBucket}/${SourcePrefix}*", !Ref AWS::NoValue]
-                  - !If [Syncs, !Sub "arn:${AWS::Partition}:s3:::${SyncBucket}/${SyncPrefix}*", !Ref AWS::NoValue]
-                  - !If [Crawls, !Sub "arn:${AWS::Partition}:s3:::${CrawlBucket}/${CrawlPrefix}*", !Ref AWS::NoValue]
-                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}/${ConfigKey}
+                  - !If [Converts, *sources, !Ref AWS::NoValue]
+                  - !If [Converts, *lake, !Ref AWS::NoValue]
+                  - !If [Syncs, *synced, !Ref AWS::NoValue]
+                  - !If [Crawls, *crawled, !Ref AWS::NoValue]
+                  - *config
+                  - &sweep-state !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}/*_lakereflex/sweep/*
               - Sid: ListFolders
                 Effect: Allow
                 Action: s3:ListBucket
                 Resource:
-                  - !If [Converts, !Sub "arn:${AWS::Partition}:s3:::${SourceBucket}", !Ref AWS::NoValue]
-                  - !If [Converts, !Sub "arn:${AWS::Partition}:s3:::${LakeBucket}", !Ref AWS::NoValue]
-                  - !If [Syncs, !Sub "arn:${AWS::Partition}:s3:::${SyncBucket}", !Ref AWS::NoValue]
-                  - !If [Crawls, !Sub "arn:${AWS::Partition}:s3:::${CrawlBucket}", !Ref AWS::NoValue]
-                  - !If [ServesOthers, !Sub "arn:${AWS::Partition}:s3:::${PartitionsBucket}", !Ref AWS::NoValue]
-                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}
-              - Sid: KeepTablesAndState
+                  - !If [Converts, *source-bucket, !Ref AWS::NoValue]
+                  - !If [Converts, *lake-bucket, !Ref AWS::NoValue]
+                  - !If [Syncs, *sync-bucket, !Ref AWS::NoValue]
+                  - !If [Crawls, *crawl-bucket, !Ref AWS::NoValue]
+                  - *partitions-bucket
+                  - *config-bucket
+              - Sid: KeepState
                 Effect: Allow
-                Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
+                Action: s3:PutObject
                 Resource:
-                  - !If [Converts, !Sub "arn:${AWS::Partition}:s3:::${LakeBucket}/${LakePrefix}*", !Ref AWS::NoValue]
-                  - !If [Syncs, !Sub "arn:${AWS::Partition}:s3:::${SyncBucket}/${SyncPrefix}*_lakereflex/sync/*", !Ref AWS::NoValue]
-                  - !If [Syncs, !Sub "arn:${AWS::Partition}:s3:::${SyncBucket}/${SyncPrefix}*_symlink_format_manifest/*", !Ref AWS::NoValue]
-                  - !If [Crawls, !Sub "arn:${AWS::Partition}:s3:::${CrawlBucket}/${CrawlPrefix}*_lakereflex/crawl/*", !Ref AWS::NoValue]
-                  - !Sub arn:${AWS::Partition}:s3:::${ConfigBucket}/*_lakereflex/sweep/*
+                  - !If [Crawls, *crawl-leases, !Ref AWS::NoValue]
+                  - !If [Crawls, !Sub "arn:${AWS::Partition}:s3:::${CrawlBucket}/${CrawlPrefix}*crawl/*seen.json", !Ref AWS::NoValue]
+                  - *sweep-state
+              - !If
+                - Writes
+                - Sid: KeepTables
+                  Effect: Allow
+                  Action: [s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
+                  Resource:
+                    - !If [Converts, *lake, !Ref AWS::NoValue]
+                    - !If [Syncs, *sync-state, !Ref AWS::NoValue]
+                    - !If [Syncs, *symlinks, !Ref AWS::NoValue]
+                - !Ref AWS::NoValue
               - !If
                 - Writes
                 - Sid: FindAbandonedUploads
                   Effect: Allow
                   Action: s3:ListBucketMultipartUploads
                   Resource:
-                    - !If [Converts, !Sub "arn:${AWS::Partition}:s3:::${LakeBucket}", !Ref AWS::NoValue]
-                    - !If [Syncs, !Sub "arn:${AWS::Partition}:s3:::${SyncBucket}", !Ref AWS::NoValue]
+                    - !If [Converts, *lake-bucket, !Ref AWS::NoValue]
+                    - !If [Syncs, *sync-bucket, !Ref AWS::NoValue]
                 - !Ref AWS::NoValue
-              - !If
-                - ReadsElsewhere
-                - Sid: ReadFilesOutsideTables
-                  Effect: Allow
-                  Action: s3:GetObject
-                  Resource: !Ref SyncReadFrom
-                - !Ref AWS::NoValue
-              - !If
-                - HasSyncDatabase
-                - Sid: ReadPointers
-                  Effect: Allow
-                  Action: glue:GetTable
-                  Resource:
-                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
-                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${SyncDatabase}
-                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${SyncDatabase}/*
-                - !Ref AWS::NoValue
+              - *read-elsewhere
+              - *read-pointers
+              - *keep-catalog
+              - *list-catalog
               - !If
                 - Crawls
                 - Sid: DropTables
                   Effect: Allow
                   Action: glue:DeleteTable
-                  Resource:
-                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
-                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${Database}
-                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Database}/*
+                  Resource: *database
                 - !Ref AWS::NoValue
               - !If
                 - HasPartitionsDatabase
@@ -992,46 +992,248 @@ Resources:
                     - glue:BatchCreatePartition
                     - glue:DeletePartition
                     - glue:BatchDeletePartition
-                  Resource:
-                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
-                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${PartitionsDatabase}
-                    - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${PartitionsDatabase}/*
+                  Resource: *partitions-database
                 - !Ref AWS::NoValue
+              - *read-under-source-keys
+              - *write-under-lake-keys
               - Sid: WriteLogs
                 Effect: Allow
-                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Action: *write-logs
                 Resource: !GetAtt SweepLogs.Arn
+
+  SourceAccountEvents:
+    Type: AWS::Events::EventBusPolicy
+    Condition: HasSourceAccount
+    Properties:
+      # Stacks share the default bus, so each one's statement is named by its id.
+      StatementId: !Sub ["lakereflex-${Id}", { Id: !Select [2, !Split [/, !Ref AWS::StackId]] }]
+      Statement:
+        Effect: Allow
+        Principal: { AWS: !Sub "arn:${AWS::Partition}:iam::${SourceAccount}:root" }
+        Action: events:PutEvents
+        Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default
+        Condition:
+          ForAllValues:StringEquals: { "events:source": aws.s3 }
+
+  ConvertDeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: Converts
+    Properties:
+      Dimensions: [{ Name: QueueName, Value: !GetAtt ConvertDeadLetters.QueueName }]
+      <<: &has-dead-letters
+        AlarmDescription: Events failed on every try. Mend the cause in the function's log, and then redrive the queue.
+        Namespace: AWS/SQS
+        MetricName: ApproximateNumberOfMessagesVisible
+        Statistic: Maximum
+        Period: 300
+        Threshold: 0
+        <<: &above
+          ComparisonOperator: GreaterThanThreshold
+          EvaluationPeriods: 1
+          TreatMissingData: notBreaching
+          AlarmActions: &notify !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+
+  ManifestsDeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: Syncs
+    Properties:
+      Dimensions: [{ Name: QueueName, Value: !GetAtt ManifestsDeadLetters.QueueName }]
+      <<: *has-dead-letters
+
+  ClassifyDeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: Crawls
+    Properties:
+      Dimensions: [{ Name: QueueName, Value: !GetAtt ClassifyDeadLetters.QueueName }]
+      <<: *has-dead-letters
+
+  PartitionsDeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: KeepsPartitions
+    Properties:
+      Dimensions: [{ Name: QueueName, Value: !GetAtt PartitionsDeadLetters.QueueName }]
+      <<: *has-dead-letters
+
+  # A message ages while it waits for its next try. Each threshold lets one try fail and the second take all its time.
+  ConvertQueueAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: UsesQueue
+    Properties:
+      Dimensions: [{ Name: QueueName, Value: !GetAtt ConvertQueue.QueueName }]
+      Threshold: 7200
+      <<: &is-old
+        AlarmDescription: An event has failed twice, or the function is not keeping up with its queue.
+        Namespace: AWS/SQS
+        MetricName: ApproximateAgeOfOldestMessage
+        Statistic: Maximum
+        Period: 300
+        <<: *above
+
+  ManifestsQueueAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: Syncs
+    Properties:
+      Dimensions: [{ Name: QueueName, Value: !GetAtt ManifestsQueue.QueueName }]
+      Threshold: 7200
+      <<: *is-old
+
+  ClassifyQueueAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: Crawls
+    Properties:
+      Dimensions: [{ Name: QueueName, Value: !GetAtt ClassifyQueue.QueueName }]
+      Threshold: 1200
+      <<: *is-old
+
+  PartitionsQueueAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: KeepsPartitions
+    Properties:
+      Dimensions: [{ Name: QueueName, Value: !GetAtt PartitionsQueue.QueueName }]
+      Threshold: 1200
+      <<: *is-old
+
+  RejectsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: Converts
+    Properties:
+      AlarmDescription: Records were set aside. `lakereflex status` names the table, and its rejects files have the reasons.
+      Metrics:
+        - &both { Id: both, Expression: SUM(METRICS()) }
+        - Id: convert
+          ReturnData: false
+          MetricStat:
+            Metric:
+              Namespace: lakereflex
+              MetricName: Rejected
+              Dimensions: &of-convert [{ Name: Function, Value: !Ref ConvertFunction }]
+            <<: &hourly-sum { Stat: Sum, Period: 3600 }
+        - Id: sweep
+          ReturnData: false
+          MetricStat:
+            Metric:
+              Namespace: lakereflex
+              MetricName: Rejected
+              Dimensions: &of-sweep [{ Name: Function, Value: !Ref SweepFunction }]
+            <<: *hourly-sum
+      Threshold: 0
+      <<: *above
+
+  SiblingsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: Converts
+    Properties:
+      AlarmDescription: A field came with a new type, whose values are in a sibling column. `lakereflex status` names it.
+      Metrics:
+        - *both
+        - Id: convert
+          ReturnData: false
+          MetricStat:
+            Metric: { Namespace: lakereflex, MetricName: NewSiblingColumns, Dimensions: *of-convert }
+            <<: *hourly-sum
+        - Id: sweep
+          ReturnData: false
+          MetricStat:
+            Metric: { Namespace: lakereflex, MetricName: NewSiblingColumns, Dimensions: *of-sweep }
+            <<: *hourly-sum
+      Threshold: 0
+      <<: *above
 
   RetypeAlarm:
     Type: AWS::CloudWatch::Alarm
     Condition: Converts
     Properties:
       AlarmDescription: A table's fractions are in a sibling column, and it is too large to fold unasked. Run `lakereflex retype` on it; the sweep's log names it.
-      Namespace: lakereflex
       MetricName: TablesWaitingForRetype
-      Dimensions: [{ Name: Function, Value: !Ref SweepFunction }]
-      Statistic: Maximum
-      Period: 3600
-      EvaluationPeriods: 1
-      Threshold: 0
-      ComparisonOperator: GreaterThanThreshold
-      TreatMissingData: ignore
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      # Between sweeps, such an alarm stays as it is.
+      <<: &seen-by-sweep
+        Namespace: lakereflex
+        Dimensions: *of-sweep
+        Statistic: Maximum
+        Period: 3600
+        EvaluationPeriods: 1
+        Threshold: 0
+        ComparisonOperator: GreaterThanThreshold
+        TreatMissingData: ignore
+        AlarmActions: *notify
+
+  StaleTablesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A sweep found tables that events had left behind. Its log names them, and `lakereflex doctor` checks the way of events.
+      MetricName: StaleTables
+      <<: *seen-by-sweep
 
   SweepAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: A sweep could not bring some table up to date. Its log and `lakereflex status` have the cause.
-      Namespace: lakereflex
       MetricName: SweepFailures
-      Dimensions: [{ Name: Function, Value: !Ref SweepFunction }]
-      Statistic: Maximum
+      <<: *seen-by-sweep
+
+  SweepSilentAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: No sweep has finished. Its schedule is off, or its log has an error such as an invalid config.
+      Namespace: lakereflex
+      # Every sweep that finishes reports it, also as zero.
+      MetricName: StaleTables
+      Dimensions: *of-sweep
+      Statistic: SampleCount
       Period: 3600
-      EvaluationPeriods: 1
-      Threshold: 0
-      ComparisonOperator: GreaterThanThreshold
-      TreatMissingData: ignore
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+      EvaluationPeriods: !Ref SweepSilenceHours
+      Threshold: 1
+      ComparisonOperator: LessThanThreshold
+      TreatMissingData: breaching
+      AlarmActions: *notify
+
+  # Each graph searches among the functions or queues that the stack has.
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      DashboardBody: !Sub
+        - |
+          {"start": "-P1D", "widgets": [
+            {"type": "metric", "width": 8, "properties": {"title": "Objects", "region": "${AWS::Region}", "metrics": [[
+              {"expression": "SEARCH('{lakereflex,Function} MetricName=\"Objects\" (\"${Functions}\")', 'Sum', 300)"}]]}},
+            {"type": "metric", "width": 8, "properties": {"title": "Records", "region": "${AWS::Region}", "metrics": [[
+              {"expression": "SEARCH('{lakereflex,Function} MetricName=\"Records\" (\"${Functions}\")', 'Sum', 300)"}]]}},
+            {"type": "metric", "width": 8, "properties": {"title": "Records set aside", "region": "${AWS::Region}", "metrics": [[
+              {"expression": "SEARCH('{lakereflex,Function} MetricName=\"Rejected\" (\"${Functions}\")', 'Sum', 300)"}]]}},
+            {"type": "metric", "width": 8, "properties": {"title": "New sibling columns", "region": "${AWS::Region}", "metrics": [[
+              {"expression": "SEARCH('{lakereflex,Function} MetricName=\"NewSiblingColumns\" (\"${Functions}\")', 'Sum', 300)"}]]}},
+            {"type": "metric", "width": 8, "properties": {"title": "Failures", "region": "${AWS::Region}", "metrics": [[
+              {"expression": "SEARCH('{lakereflex,Function} (MetricName=\"Failures\" OR MetricName=\"SweepFailures\") (\"${Functions}\")', 'Sum', 300)"}]]}},
+            {"type": "metric", "width": 8, "properties": {"title": "Tables that need a look", "region": "${AWS::Region}", "metrics": [[
+              {"expression": "SEARCH('{lakereflex,Function} (MetricName=\"StaleTables\" OR MetricName=\"TablesWaitingForRetype\") (\"${Functions}\")', 'Maximum', 300)"}]]}},
+            {"type": "metric", "width": 8, "properties": {"title": "Invocations", "region": "${AWS::Region}", "metrics": [[
+              {"expression": "SEARCH('{AWS/Lambda,FunctionName} MetricName=\"Invocations\" (\"${Functions}\")', 'Sum', 300)"}]]}},
+            {"type": "metric", "width": 8, "properties": {"title": "Errors and throttles", "region": "${AWS::Region}", "metrics": [[
+              {"expression": "SEARCH('{AWS/Lambda,FunctionName} (MetricName=\"Errors\" OR MetricName=\"Throttles\") (\"${Functions}\")', 'Sum', 300)"}]]}},
+            {"type": "metric", "width": 8, "properties": {"title": "Longest run", "region": "${AWS::Region}", "metrics": [[
+              {"expression": "SEARCH('{AWS/Lambda,FunctionName} MetricName=\"Duration\" (\"${Functions}\")', 'Maximum', 300)"}]]}},
+            {"type": "metric", "width": 12, "properties": {"title": "Messages waiting", "region": "${AWS::Region}", "metrics": [[
+              {"expression": "SEARCH('{AWS/SQS,QueueName} MetricName=\"ApproximateNumberOfMessagesVisible\" (\"${Queues}\")', 'Maximum', 300)"}]]}},
+            {"type": "metric", "width": 12, "properties": {"title": "Oldest message", "region": "${AWS::Region}", "metrics": [[
+              {"expression": "SEARCH('{AWS/SQS,QueueName} MetricName=\"ApproximateAgeOfOldestMessage\" (\"${Queues}\")', 'Maximum', 300)"}]]}}
+          ]}
+        - Functions: !Join
+            - '\" OR \"'
+            - - !If [Converts, !Ref ConvertFunction, !Ref AWS::NoValue]
+              - !If [Syncs, !Ref ManifestsFunction, !Ref AWS::NoValue]
+              - !If [Crawls, !Ref ClassifyFunction, !Ref AWS::NoValue]
+              - !If [KeepsPartitions, !Ref PartitionsFunction, !Ref AWS::NoValue]
+              - !Ref SweepFunction
+          Queues: !Join
+            - '\" OR \"'
+            - - !If [UsesQueue, !GetAtt ConvertQueue.QueueName, !Ref AWS::NoValue]
+              - !If [Converts, !GetAtt ConvertDeadLetters.QueueName, !Ref AWS::NoValue]
+              - !If [Syncs, !GetAtt ManifestsQueue.QueueName, !Ref AWS::NoValue]
+              - !If [Syncs, !GetAtt ManifestsDeadLetters.QueueName, !Ref AWS::NoValue]
+              - !If [Crawls, !GetAtt ClassifyQueue.QueueName, !Ref AWS::NoValue]
+              - !If [Crawls, !GetAtt ClassifyDeadLetters.QueueName, !Ref AWS::NoValue]
+              - !If [KeepsPartitions, !GetAtt PartitionsQueue.QueueName, !Ref AWS::NoValue]
+              - !If [KeepsPartitions, !GetAtt PartitionsDeadLetters.QueueName, !Ref AWS::NoValue]
 
 Outputs:
   SweepFunction:
@@ -1072,3 +1274,5 @@ Outputs:
     Condition: KeepsPartitions
     Description: Events whose partitions could not be added or dropped. The function's log has the cause.
     Value: !Ref PartitionsDeadLetters
+  Dashboard:
+    Value: !Ref Dashboard

@@ -58,6 +58,9 @@ class Bucket:
     def put(self, key, body):
         self.s3.put_object(Bucket=self.name, Key=key, Body=body)
 
+    def get(self, key):
+        return self.s3.get_object(Bucket=self.name, Key=key)["Body"].read()
+
     def keys(self, prefix):
         return [o["Key"] for o in self.s3.list_objects_v2(Bucket=self.name, Prefix=prefix).get("Contents", [])]
 

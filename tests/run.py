@@ -11,7 +11,6 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 TOOLS = ROOT / "target" / "tools"
 PYTHON = TOOLS / "venv" / "bin" / "python"
-# Only the Lambda emulator is needed from it, so its dependencies are left out.
 SAM_CLI = "aws-sam-cli==1.170.0"
 
 
@@ -21,12 +20,18 @@ def run(*command: str | Path) -> None:
         sys.exit(status)
 
 
+def install(environment: str, *arguments: str) -> None:
+    python = TOOLS / environment / "bin" / "python"
+    if not python.exists():
+        venv.create(TOOLS / environment, with_pip=True)
+    run(python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *arguments)
+
+
 def install_python_tools() -> None:
-    if not PYTHON.exists():
-        venv.create(PYTHON.parent.parent, with_pip=True)
-    pip = (PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check")
-    run(*pip, "--no-warn-conflicts", "--requirement", "tests/requirements.txt")
-    run(*pip, "--no-deps", SAM_CLI)
+    install("venv", "--no-warn-conflicts", "--requirement", "tests/requirements.txt")
+    # The tests take the Lambda emulator from the first. The command needs older libraries than theirs.
+    install("venv", "--no-deps", SAM_CLI)
+    install("sam", SAM_CLI)
 
 
 def install_servers() -> None:

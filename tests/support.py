@@ -14,6 +14,8 @@ import pyarrow.parquet
 
 ROOT = Path(__file__).resolve().parent.parent
 BINARIES = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug"
+DONE = {"batchItemFailures": []}
+SCHEDULE = json.loads((ROOT / "events/sweep/schedule.json").read_text())
 NO_AWS = {k: v for k, v in os.environ.items() if not k.startswith(("AWS_", "LAKEREFLEX_"))} | {
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_CONFIG_FILE": os.devnull,
@@ -169,6 +171,11 @@ def s3_event(bucket, *keys):
 def bridge_event(bucket, key):
     detail = {"bucket": {"name": bucket}, "object": {"key": key}}
     return {"source": "aws.s3", "detail-type": "Object Created", "detail": detail}
+
+
+def deleted_event(bucket, key):
+    detail = bridge_event(bucket, key)["detail"] | {"reason": "DeleteObject"}
+    return {"source": "aws.s3", "detail-type": "Object Deleted", "detail": detail}
 
 
 def sqs_event(*bodies):

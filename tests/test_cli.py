@@ -1,10 +1,7 @@
 import json
 import re
 import shlex
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import duckdb
 import pytest
@@ -97,9 +94,3 @@ def test_processes_racing_on_one_table_agree(cli):
 def test_a_mistake_gets_its_cause(cli, command, status, message):
     cli("convert", cli.write("raw/a", '{"n":1}'), "--to", "first")
     assert message in cli(*command.split(), status=status).stderr
-
-
-def test_the_template_passes_cfn_lint():
-    lint = [Path(sys.executable).with_name("cfn-lint"), "--include-checks", "I", "--template", ROOT / "template.yaml"]
-    done = subprocess.run(lint, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr

@@ -49,8 +49,11 @@ class Server:
                 pass
             time.sleep(0.2)
         self.__exit__()
-        self.log.seek(0)
-        raise RuntimeError(f"{command[0]} did not start:\n{self.log.read().decode()[-2000:]}")
+        raise RuntimeError(f"{command[0]} did not start:\n{self.output()[-2000:]}")
+
+    def output(self) -> str:
+        """Standard output and error so far. The file's position is the server's too, and stays where it is."""
+        return os.pread(self.log.fileno(), os.fstat(self.log.fileno()).st_size, 0).decode(errors="replace")
 
     def __exit__(self, *_: object) -> None:
         self.process.send_signal(self.stop_signal)

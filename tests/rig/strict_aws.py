@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """S3, Glue and SQS on loopback: moto, made as strict as the real services where the product depends on it.
 
-    strict_aws.py PORT [--latency-ms 0] [--fault-rate 0] [--seed 1]
+    strict_aws.py PORT [--latency-ms 0] [--fault-rate 0] [--seed 1] [--spare-key KEY]
 
 Beyond plain moto:
 - requests run one at a time, so a conditional write is atomic;
@@ -11,7 +11,8 @@ Beyond plain moto:
 - BatchGetPartition processes one key at a time for a table named `slow_*`, and none for `stuck_*`;
 - Glue answers carry NumberOfBuckets and UnprocessedKeys, without which Trino cannot read a table;
 - GET /_calls returns, and DELETE /_calls clears, the count of requests by operation;
-- --fault-rate throttles that share of requests, and as many again take effect but answer 500.
+- --fault-rate throttles that share of requests, and as many again take effect but answer 500;
+- --spare-key names an access key whose requests meet no such fault.
 """
 
 import argparse
@@ -64,10 +65,11 @@ def s3_error(code: str, status: int) -> Response:
 
 
 class Strict:
-    def __init__(self, latency: float, fault_rate: float, seed: int) -> None:
+    def __init__(self, latency: float, fault_rate: float, seed: int, spare_key: str) -> None:
         self.moto = DomainDispatcherApplication(create_backend_app)
         self.lock, self.calls = threading.Lock(), collections.Counter[str]()
         self.latency, self.fault_rate, self.random = latency, fault_rate, random.Random(seed)
+        self.spared = f"Credential={spare_key}/"
 
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         request = Request(environ)
@@ -86,14 +88,15 @@ class Strict:
             return Response(counts, content_type="application/json")
         target = request.headers.get("X-Amz-Target")
         self.calls[target or ("S3.LIST" if "list-type" in request.args else f"S3.{request.method}")] += 1
-        luck = self.random.random()
-        if luck < self.fault_rate:
+        rate = 0 if self.spared in request.headers.get("Authorization", "") else self.fault_rate
+        luck = self.random.random() if rate else 0
+        if luck < rate:
             return glue_error("ThrottlingException", "Rate exceeded") if target else s3_error("SlowDown", 503)
         if target and target.startswith("AWSGlue."):
             response = self.glue(request, target.split(".")[1], body)
         else:
             response = self.forward(request, body)
-        if luck > 1 - self.fault_rate:
+        if luck > 1 - rate:
             return glue_error("InternalServiceException", "injected", 500) if target else s3_error("InternalError", 500)
         return response
 
@@ -137,6 +140,7 @@ if __name__ == "__main__":
     p.add_argument("--latency-ms", type=float, default=0)
     p.add_argument("--fault-rate", type=float, default=0)
     p.add_argument("--seed", type=int, default=1)
+    p.add_argument("--spare-key", default="")
     a = p.parse_args()
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    run_simple("127.0.0.1", a.port, Strict(a.latency_ms / 1000, a.fault_rate, a.seed), threaded=True)
+    run_simple("127.0.0.1", a.port, Strict(a.latency_ms / 1000, a.fault_rate, a.seed, a.spare_key), threaded=True)
