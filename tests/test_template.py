@@ -73,16 +73,25 @@ def test_it_passes_sam_validate(sam):
     assert "is a valid SAM Template" in sam("sam", "validate", "--lint")
 
 
-@pytest.mark.parametrize(("given", "built"), [({}, "arm64"), ({"Architecture": "x86_64"}, "x86_64")])
-def test_sam_gives_its_builder_each_binary_and_the_chosen_architecture(sam, given, built):
-    script = f"""if True:
+def as_sam_reads(sam, overrides):
+    """What SAM would build and run for each function, given that text for --parameter-overrides."""
+    script = """if True:
+        import json, sys
+        from samcli.cli.types import CfnParameterOverridesType
         from samcli.lib.providers.sam_function_provider import SamFunctionProvider
         from samcli.lib.providers.sam_stack_provider import SamLocalStackProvider
-        stacks, _ = SamLocalStackProvider.get_stacks("template.yaml", parameter_overrides={given})
-        for function in SamFunctionProvider(stacks).get_all():
-            print(function.metadata["BuildProperties"]["Binary"], function.architecture, function.runtime)
+        given = CfnParameterOverridesType().convert(sys.argv[1], None, None)
+        stacks, _ = SamLocalStackProvider.get_stacks("template.yaml", parameter_overrides=given)
+        for f in SamFunctionProvider(stacks).get_all():
+            variables = {name: str(value) for name, value in f.environment["Variables"].items()}
+            print(json.dumps([f.metadata["BuildProperties"]["Binary"], f.architecture, variables]))
     """
-    assert sam("python", "-c", script).splitlines() == [f"lakereflex-{f} {built} provided.al2023" for f in FUNCTIONS]
+    return [json.loads(line) for line in sam("python", "-c", script, overrides).splitlines()]
+
+
+@pytest.mark.parametrize(("overrides", "built"), [("Database=a", "arm64"), ("Architecture=x86_64", "x86_64")])
+def test_sam_gives_its_builder_each_binary_and_the_chosen_architecture(sam, overrides, built):
+    assert [read[:2] for read in as_sam_reads(sam, overrides)] == [[f"lakereflex-{name}", built] for name in FUNCTIONS]
 
 
 def test_every_choice_of_parameters_gives_whole_roles_within_iams_limit(stacks):
@@ -266,10 +275,11 @@ def test_the_guide_has_every_parameter():
     assert set(re.findall(r"`(\w+)`", " ".join(rows))) == TEMPLATE["Parameters"].keys()
 
 
-def test_the_guides_local_invocations_fit_the_template_and_the_samples():
+def test_the_guides_local_invocations_fit_the_template_and_the_samples(sam):
     guide = (ROOT / "docs/deploy.md").read_text()
-    [assigned] = re.findall(r"^PARAMETERS=(\"[^\"]*\")", guide, re.MULTILINE)
-    stack = Stack(**dict(pair.split("=") for pair in assigned.strip('"').split()))
+    [overrides] = re.findall(r'^PARAMETERS="(.*)"$', guide.replace("\\\n", ""), re.MULTILINE)
+    stack = Stack(**dict(pair.split("=") for pair in overrides.split()))
+    assert [read[2] for read in as_sam_reads(sam, overrides)] == [stack.environment(name) for name in FUNCTIONS]
     invoked = []
     for command in re.findall(r"^sam local invoke (.*)", guide, re.MULTILINE):
         logical_id, *options = shlex.split(command)

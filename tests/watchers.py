@@ -12,11 +12,11 @@ from published import arrow_type
 def assert_grew(old, new):
     """A struct may gain fields at its end, and nothing else may change."""
     if pa.types.is_struct(old) and pa.types.is_struct(new):
-        assert new.names[: len(old)] == old.names
+        assert new.names[: len(old)] == old.names, (old, new)
         for field in old:
             assert_grew(field.type, new.field(field.name).type)
     else:
-        assert old == new
+        assert old == new, (old, new)
 
 
 class Columns:
