@@ -92,7 +92,7 @@ def test_a_warm_function_keeps_to_its_request_budget(aws, bucket, function):
     for key in ("day=1/a", "day=1/b", "day=1/c+d", "day=2/e"):
         bucket.put(f"raw/{key}", '{"n":1}')
     requests_for("raw/day=1/a")
-    usual = {"S3.GET": 3, "S3.PUT": 3}
+    usual = {"S3.GET": 4, "S3.PUT": 3}
     assert requests_for("raw/day=1/b") == usual
     assert requests_for("raw/day=1/b") == {"S3.GET": 2}
     assert requests_for("raw/day=1/c+d", bridge_event) == usual | {"S3.HEAD": 1}
@@ -165,7 +165,7 @@ def test_trino_reads_every_column_of_the_awkward_cases(bucket, trino):
     assert rows == report["records"] and all(rest)
 
 
-def test_a_child_table_costs_a_warm_function_two_more_requests(aws, bucket):
+def test_a_child_table_costs_a_warm_function_three_more_requests(aws, bucket):
     bucket.configure("relationalize = true")
     with Lambda(FUNCTION, bucket.env) as function:
         counts = []
@@ -174,4 +174,4 @@ def test_a_child_table_costs_a_warm_function_two_more_requests(aws, bucket):
             aws.calls()
             assert function.invoke(s3_event(bucket.name, key)) == DONE
             counts.append(sum(aws.calls().values()))
-    assert counts[1:] == [6 + 2 * 2, 2]
+    assert counts[1:] == [7 + 2 * 3, 2]

@@ -78,6 +78,7 @@ impl Converter {
             tasks.extend(listed.iter().flat_map(|entry| listed_tasks(jobs, job, source, entry)));
         }
         self.perform(tasks, false, &mut report).await;
+        self.show_late_arrivals(jobs, &mut report).await;
         report
     }
 

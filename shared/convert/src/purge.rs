@@ -43,8 +43,13 @@ impl Receipts<'_> {
             if Plan::has_had_any(&*self.services.store, &locate(self.table, prefix)).await?
                 && let Some(table) = self.existing(prefix).await?
             {
-                let picker = Picker::of_sources(move |tag| tags.contains(tag));
-                Box::pin(table.remove_rows(&partitions, &is_rewritten, &picker)).await?;
+                let is_replaced = move |tag: &Tag| tags.contains(tag);
+                // A receipt that is done has had its rows taken out, unless a slow writer's file came afterwards.
+                if receipts.iter().any(|receipt| receipt.claim.is_some())
+                    || Box::pin(table.may_have_rows(&partitions, is_replaced.clone())).await?
+                {
+                    Box::pin(table.remove_rows(&partitions, &is_rewritten, &Picker::of_sources(is_replaced))).await?;
+                }
             }
         }
         let forgotten: Vec<_> =

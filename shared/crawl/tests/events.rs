@@ -1,7 +1,6 @@
 //! Events in any order and under races, on the in-memory store with a paused clock.
 #![cfg(test)]
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -13,13 +12,9 @@ use lakereflex_core::config::Config;
 use lakereflex_core::store::{Condition, MemoryStore, Store};
 use lakereflex_core::{Location, Notice, Services};
 use lakereflex_crawl::{Crawler, Options, Report};
-use lakereflex_testing::{Faulty, TestClock};
+use lakereflex_testing::{Faulty, TestClock, seeds};
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, sleep};
-
-fn seeds() -> Range<u64> {
-    0..std::env::var("LAKEREFLEX_SEEDS").map_or(60, |seeds| seeds.parse().unwrap())
-}
 
 struct Lake {
     store: Arc<dyn Store>,
@@ -117,7 +112,7 @@ fn tree(rng: &mut Rng, depth: Option<usize>) -> Vec<(String, String)> {
 
 #[tokio::test(start_paused = true)]
 async fn events_in_any_order_end_as_one_crawl() {
-    for seed in seeds() {
+    for seed in seeds(60) {
         let mut rng = Rng::with_seed(seed);
         let depth = rng.bool().then(|| rng.usize(1..4));
         let settings = depth.map_or(String::new(), |depth| format!("table_depth = {depth}"));
@@ -148,7 +143,7 @@ async fn events_in_any_order_end_as_one_crawl() {
 
 #[tokio::test(start_paused = true)]
 async fn a_partition_exists_just_if_it_has_objects_though_they_race() {
-    for seed in seeds() {
+    for seed in seeds(60) {
         let (lake, mut rng) = (Lake::new(""), Rng::with_seed(seed));
         lake.put("t/p=0/first", "{\"a\":1}\n").await;
         lake.crawl().await;

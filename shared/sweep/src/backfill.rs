@@ -131,7 +131,8 @@ impl<'a> Backfill<'a> {
             .iter()
             .filter(|job| job.sources.iter().any(|source| source.matches(&object.location).is_some()));
         let targets = jobs.map(|job| job.targets.len()).sum::<usize>() as f64;
-        targets * (3.0 * (GET + PUT) + (SECONDS_PER_OBJECT + object.size as f64 / BYTES_PER_SECOND) * FUNCTION_SECOND)
+        targets
+            * (4.0 * GET + 3.0 * PUT + (SECONDS_PER_OBJECT + object.size as f64 / BYTES_PER_SECOND) * FUNCTION_SECOND)
     }
 
     pub async fn estimate(&self) -> Result<Estimate> {

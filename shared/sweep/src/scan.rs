@@ -1,5 +1,6 @@
 //! One pass over a source: either all of it, or the places where objects have been landing.
 use std::collections::HashSet;
+use std::mem::take;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -22,8 +23,10 @@ const WARM_FOR: Duration = Duration::from_hours(7 * 24);
 const OVERDUE_AFTER: Duration = Duration::from_mins(5);
 const BATCH_OBJECTS: usize = 500;
 const BATCH_BYTES: u64 = 1 << 30;
-/// Objects that have ended this many sweeps are passed over.
+/// A batch that has ended this many sweeps is taken apart, and an object that then does so alone is passed over.
 const MAX_TRIES: u8 = 2;
+/// Of a source, for the next sweep to try again. Any more wait for the look at all of it.
+const MAX_FAILED: usize = 1_000;
 
 pub struct Scan<'a> {
     pub key: String,
@@ -58,6 +61,10 @@ impl Run<'_> {
     /// Gives whether the pass came to its end.
     pub async fn scan(&mut self, scan: &Scan<'_>, allowance: Allowance) -> Result<bool> {
         scan.pass(self.source(scan)).turn = self.kept.next_turn();
+        // The look at all comes by those that are still there.
+        if scan.is_whole && self.source(scan).whole.open.is_none() {
+            self.source(scan).failed.clear();
+        }
         loop {
             match self.list_on(scan, allowance).await? {
                 Stop::Spent => return Ok(false),
@@ -108,7 +115,7 @@ impl Run<'_> {
                 self.cursor(scan).found.add(trail.behind());
                 noted = Some(trail.count);
             }
-            if (is_recent || scan.is_whole)
+            if (is_recent || scan.is_whole || self.source(scan).failed.contains(object.location.key()))
                 && scan.source.matches(&object.location).is_some()
                 && is_source(&self.config.convert, &object.location)
             {
@@ -119,7 +126,7 @@ impl Run<'_> {
                 }
             }
             if batch.len() >= BATCH_OBJECTS || bytes >= BATCH_BYTES || trail.count.is_multiple_of(PAGE) {
-                self.convert(scan, std::mem::take(&mut batch), &path, std::mem::take(&mut history)).await?;
+                self.convert(scan, take(&mut batch), &path, take(&mut history)).await?;
                 bytes = 0;
                 if self.is_spent(allowance) {
                     break Stop::Spent;
@@ -134,30 +141,44 @@ impl Run<'_> {
     }
 
     /// Takes the cursor up to `path`.
-    async fn convert(&mut self, scan: &Scan<'_>, batch: Vec<Entry>, path: &str, history: u64) -> Result<()> {
-        if let Some(first) = batch.first() {
-            self.cursor(scan).tries += 1;
+    async fn convert(&mut self, scan: &Scan<'_>, mut batch: Vec<Entry>, path: &str, history: u64) -> Result<()> {
+        let path_of = |object: &Entry| object.location.relative_to(&scan.source.root).unwrap_or_default().to_owned();
+        while let Some((first, last)) = batch.first().map(path_of).zip(batch.last().map(path_of)) {
+            let cursor = self.cursor(scan);
+            let is_suspect = !cursor.suspect_until.is_empty() && first <= cursor.suspect_until;
+            if cursor.tries >= MAX_TRIES && !is_suspect && !last.is_empty() {
+                (cursor.tries, cursor.suspect_until) = (0, last);
+                continue;
+            }
+            let (next, reached) = if is_suspect { (vec![batch.remove(0)], first) } else { (take(&mut batch), last) };
+            cursor.tries += 1;
             self.kept.save().await?;
             if self.cursor(scan).tries > MAX_TRIES {
-                let cause = format!(
-                    "{MAX_TRIES} sweeps ended in the middle of {} and the {} objects after it",
-                    first.location,
-                    batch.len() - 1
-                );
-                self.summary.failures.push(Error::other(cause).with_hint("convert them with `lakereflex run`"));
+                let cause = format!("sweeps keep ending in the middle of {}", next[0].location);
+                self.summary.failures.push(Error::other(cause).with_hint("convert it with `lakereflex run`"));
             } else {
-                self.summary.objects_checked += batch.len() as u64;
-                let is_overdue = |object: &&Entry| (object.modified + OVERDUE_AFTER).as_secs() < self.now();
-                let overdue: HashSet<_> =
-                    batch.iter().filter(is_overdue).map(|object| object.location.clone()).collect();
-                let report = self.sweeper.converter.convert_listed(&self.config.convert, scan.job, batch).await;
-                let late = report.tables.iter().filter(|table| table.converted.iter().any(|at| overdue.contains(at)));
-                self.summary.stale.extend(late.map(|table| table.location.clone()));
-                self.note(Step::Convert(report.into()));
+                self.check(scan, next).await;
             }
+            let cursor = self.cursor(scan);
+            (cursor.after, cursor.tries) = (reached, 0);
         }
         let cursor = self.cursor(scan);
         (cursor.after, cursor.tries, cursor.history) = (path.to_owned(), 0, cursor.history + history);
         Ok(())
+    }
+
+    async fn check(&mut self, scan: &Scan<'_>, batch: Vec<Entry>) {
+        self.summary.objects_checked += batch.len() as u64;
+        let is_overdue = |object: &&Entry| (object.modified + OVERDUE_AFTER).as_secs() < self.now();
+        let overdue: HashSet<_> = batch.iter().filter(is_overdue).map(|object| object.location.clone()).collect();
+        batch.iter().for_each(|object| _ = self.source(scan).failed.remove(object.location.key()));
+        let report = self.sweeper.converter.convert_listed(&self.config.convert, scan.job, batch).await;
+        let late = report.tables.iter().filter(|table| table.converted.iter().any(|at| overdue.contains(at)));
+        self.summary.stale.extend(late.map(|table| table.location.clone()));
+        let (failed, passing) =
+            (&mut self.source(scan).failed, report.failures.iter().filter(|own| own.error.is_retryable()));
+        let room = MAX_FAILED.saturating_sub(failed.len());
+        failed.extend(passing.map(|failure| failure.source.key().to_owned()).take(room));
+        self.note(Step::Convert(report.into()));
     }
 }

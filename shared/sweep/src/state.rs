@@ -1,5 +1,5 @@
 //! What one sweep leaves for the next. Times are in seconds since the Unix epoch.
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lakereflex_core::state;
 use lakereflex_core::store::{Store, Version};
@@ -25,6 +25,9 @@ pub struct SourceState {
     pub recent: Pass,
     pub whole: Pass,
     pub tails: Tails,
+    /// The keys of objects that failed for a cause that may pass.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub failed: BTreeSet<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -45,6 +48,9 @@ pub struct Cursor {
     pub after: String,
     /// How often those that come next were begun.
     pub tries: u8,
+    /// The objects up to this path are taken one at a time, since sweeps keep ending among them.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub suspect_until: String,
     pub history: u64,
     pub found: Tails,
 }

@@ -14,7 +14,7 @@ use lakereflex_core::config::{SyncJob, SyncSettings};
 use lakereflex_core::store::{Condition, MemoryStore, Store};
 use lakereflex_core::{Clock, Location, Services};
 use lakereflex_tables::{Mode, Options, Publisher, Report};
-use lakereflex_testing::{Faulty, TestClock};
+use lakereflex_testing::{Faulty, TestClock, seeds};
 use parquet::arrow::ArrowWriter;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -185,7 +185,7 @@ async fn a_crash_at_any_request_is_made_good_by_the_next_run() {
 
 #[tokio::test(start_paused = true)]
 async fn racing_runs_never_take_a_partition_back() {
-    for seed in 0..std::env::var("LAKEREFLEX_SEEDS").map_or(25, |seeds| seeds.parse().unwrap()) {
+    for seed in seeds(25) {
         let (lake, mut rng) = (Lake::new(seed).await, Rng::with_seed(seed));
         let run = |number: u64| {
             let (lake, wait, p, empties) = (&lake, rng.u64(..60_000), ["a", "b", "c"][rng.usize(..3)], rng.u8(..3));

@@ -13,6 +13,15 @@ use lakereflex_core::store::{Body, Condition, Entry, Opened, Store, Version};
 use lakereflex_core::{Clock, Error, Kind, Location, Result};
 use tokio::time::Instant;
 
+/// Those of `LAKEREFLEX_SEEDS`, which is a number of seeds or a range such as `7..8`.
+pub fn seeds(default: u64) -> Range<u64> {
+    let Ok(text) = std::env::var("LAKEREFLEX_SEEDS") else { return 0..default };
+    let (first, end) = text.split_once("..").unwrap_or(("0", &text));
+    let seeds = first.parse().unwrap_or(0)..end.parse().unwrap_or(0);
+    assert!(!seeds.is_empty(), "LAKEREFLEX_SEEDS names no seed");
+    seeds
+}
+
 pub struct TestClock(pub Instant, pub Mutex<Rng>);
 
 impl Clock for TestClock {

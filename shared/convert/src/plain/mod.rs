@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 use lakereflex_core::state::STAGING_FOLDER;
 use lakereflex_core::store::{Entry, Store, listing};
 use lakereflex_core::{Error, Kind, Location, Result};
-use lakereflex_tables::rewrite::{self, Picker, Rewriter, values_in_path};
+use lakereflex_tables::rewrite::{self, Picker, Rewriter, Tag, values_in_path};
 use lakereflex_tables::{DataFile, Partitions, Values};
 pub use plan::Plan;
 use plan::SIGN;
@@ -145,6 +145,27 @@ impl Existing<'_> {
             }
         }
         Err(keeps_changing(&self.root))
+    }
+
+    /// Whether a rewritten or staged file may have rows of some sources. Looking cuts no grace period short.
+    pub(crate) async fn may_have_rows(
+        &self,
+        partitions: &BTreeSet<Values>,
+        is_wanted: impl Fn(&Tag) -> bool + Send + Sync + 'static,
+    ) -> Result<bool> {
+        let folders = partitions.iter().map(|values| self.folder_of(values)).collect();
+        let look = future::try_join(self.list(Some(&folders)), Plan::all(&*self.services.store, &self.root));
+        let (mut files, plans) = self.with_plans_done(&|_| false, look).await?;
+        let waiting = plans.iter().flat_map(|plan| &plan.swaps).filter(|swap| !swap.is_in_place);
+        let mut staged_from = waiting.flat_map(|swap| swap.removed.iter().chain(&swap.kept));
+        if staged_from.any(|name| Tag::of_file(name).is_some_and(|tag| is_wanted(&tag))) {
+            return Ok(true);
+        }
+        files.retain(|file| rewrite::is_rewritten(&file.path));
+        let (files, rewriter) = (self.own_files(files), self.plain_rewriter(&self.again().await?.ledger, None)?);
+        let picker = Picker::of_sources(is_wanted);
+        let holding = self.unless_overtaken(&files, rewriter.holding(files.clone(), &picker)).await?;
+        Ok(holding.is_none_or(|holding| !holding.is_empty()))
     }
 
     /// Whether a rewritten file of a partition has rows to pick.

@@ -8,13 +8,12 @@ use futures::future;
 use lakereflex_core::Location;
 use lakereflex_core::catalog::TableName;
 use lakereflex_tables::{At, Source, Table};
-use lakereflex_testing::Faulty;
+use lakereflex_testing::{Faulty, seeds};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::lake::{Lake, notice, sorted};
 use crate::publishing::{function_on, version};
-use crate::random::seeds;
 
 fn lake(seed: u64) -> Lake {
     Lake::new("format = 'delta'\npartition_by = ['p']").on_test_clock(seed)

@@ -7,11 +7,11 @@ use fastrand::Rng;
 use lakereflex_core::Location;
 use lakereflex_core::catalog::TableName;
 use lakereflex_core::store::Condition;
-use lakereflex_testing::Faulty;
+use lakereflex_testing::{Faulty, seeds};
 use serde_json::{Value, json};
 
 use crate::lake::{Lake, normal, notice, sorted};
-use crate::random::{self, seeds};
+use crate::random;
 
 fn with_targets(job: &str, targets: &[(&str, &str)]) -> Lake {
     let target =

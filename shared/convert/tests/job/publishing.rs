@@ -13,8 +13,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::lake::{Lake, notice, sorted, table_name};
-use crate::random::seeds;
-use lakereflex_testing::Faulty;
+use lakereflex_testing::{Faulty, seeds};
 
 fn lake(seed: u64) -> Lake {
     Lake::new("partition_by = ['p']").on_test_clock(seed)

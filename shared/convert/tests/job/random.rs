@@ -54,10 +54,6 @@ pub fn object(rng: &mut Rng, depth: u32) -> Value {
     members.into()
 }
 
-pub fn seeds(default: u64) -> std::ops::Range<u64> {
-    0..std::env::var("LAKEREFLEX_SEEDS").map_or(default, |count| count.parse().unwrap())
-}
-
 /// JSON Lines of mostly objects.
 pub fn records(rng: &mut Rng) -> (Vec<Value>, String) {
     let depth = rng.u32(1..4);

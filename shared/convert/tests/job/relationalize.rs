@@ -2,10 +2,11 @@
 use std::collections::HashMap;
 
 use fastrand::Rng;
+use lakereflex_testing::seeds;
 use serde_json::{Value, json};
 
 use crate::lake::{Lake, normal, sorted};
-use crate::random::{self, seeds};
+use crate::random;
 
 /// The rows of each child table, by its path and their parent.
 type Children = HashMap<(String, String), Vec<Value>>;

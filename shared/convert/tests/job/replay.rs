@@ -5,11 +5,10 @@ use std::time::Duration;
 use lakereflex_convert::{Converter, Report};
 use lakereflex_core::store::Condition;
 use lakereflex_core::{Location, Services};
-use lakereflex_testing::Faulty;
+use lakereflex_testing::{Faulty, seeds};
 use serde_json::{Value, json};
 
 use crate::lake::Lake;
-use crate::random::seeds;
 
 const RECORDS: &str = "{\"n\":1,\"l\":[1]}\n{\"n\":2,\"l\":[2]}\n{\"n\":3,\"l\":[3]}\n{\"n\":4,\n";
 /// The first keeps its rejects' text, and the second must go back to the source.

@@ -1,12 +1,12 @@
 //! Changing the types of columns that have data.
 use fastrand::Rng;
-use lakereflex_testing::Faulty;
+use lakereflex_testing::{Faulty, seeds};
 use serde_json::{Value, json};
 
 use crate::engine::{FORMATS, column};
 use crate::lake::{Lake, normal, notice, sorted};
 use crate::publishing::function_on;
-use crate::random::{self, seeds};
+use crate::random;
 
 async fn deliver(lake: &Lake, key: &str, text: &str) {
     lake.put(key, text).await;

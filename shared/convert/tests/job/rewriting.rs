@@ -7,14 +7,13 @@ use futures::future;
 use lakereflex_convert::Erasure;
 use lakereflex_core::Location;
 use lakereflex_core::config::Written;
-use lakereflex_testing::Faulty;
+use lakereflex_testing::{Faulty, seeds};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::engine::{FORMATS, column};
 use crate::lake::{Lake, notice, sorted};
 use crate::publishing::{function_on, version};
-use crate::random::seeds;
 
 async fn put(lake: &Lake, key: &str, number: usize) {
     lake.put(key, json!(version(key, number)).to_string()).await;

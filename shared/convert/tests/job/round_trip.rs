@@ -1,9 +1,10 @@
 //! Seeded properties of the whole path from text to `cat`.
 use fastrand::Rng;
+use lakereflex_testing::seeds;
 use serde_json::{Value, json};
 
 use crate::lake::{Lake, normal, sorted};
-use crate::random::{self, seeds};
+use crate::random;
 
 fn render(records: &[Value], rng: &mut Rng) -> String {
     let each = |print: fn(&Value) -> String, between| records.iter().map(print).collect::<Vec<_>>().join(between);
