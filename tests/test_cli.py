@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
@@ -94,3 +95,18 @@ def test_processes_racing_on_one_table_agree(cli):
 def test_a_mistake_gets_its_cause(cli, command, status, message):
     cli("convert", cli.write("raw/a", '{"n":1}'), "--to", "first")
     assert message in cli(*command.split(), status=status).stderr
+
+
+def test_bash_completes_commands_and_options_also_beside_a_broken_config(cli):
+    cli.write("lakereflex.toml", "broken [")
+    script = (
+        cli("completions", "bash").stdout
+        + """
+        ask() {
+            COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+            _lakereflex "$1" "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}"
+        }
+        ask lakereflex doc; ask lakereflex convert --part"""
+    )
+    done = subprocess.run(["bash"], input=script, capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["doctor", "--partition-by"]

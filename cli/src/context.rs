@@ -40,11 +40,11 @@ pub async fn read_config(services: &Services, at: &Location) -> Result<Config> {
 }
 
 impl Context {
-    pub async fn load(globals: Globals) -> Result<Self> {
+    pub async fn load(globals: Globals, reads_config: bool) -> Result<Self> {
         let services = lakereflex_aws::services()?;
         let named =
             globals.config.as_deref().or(std::path::Path::new(DEFAULT_CONFIG).is_file().then_some(DEFAULT_CONFIG));
-        let config_at = named.map(Location::parse).transpose()?;
+        let config_at = named.filter(|_| reads_config).map(Location::parse).transpose()?;
         let any_config = match &config_at {
             Some(at) => read_config(&services, at).await?,
             None => Config::default(),

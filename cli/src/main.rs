@@ -1,16 +1,17 @@
 //! The `lakereflex` command: the functions' jobs on a local folder or on S3.
 mod commands;
 mod context;
+mod examples;
 mod output;
 mod progress;
 mod summary;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use commands::{
-    backfill, cat, classify, compact, convert, crawl, describe, files, forget, invoke, rebuild, replay, retype, run,
-    schema, status, sync,
+    backfill, cat, classify, compact, convert, crawl, describe, doctor, files, forget, init, invoke, rebuild, replay,
+    retype, run, schema, status, sync,
 };
 use context::{Context, Globals};
 use lakereflex_core::Result;
@@ -18,10 +19,7 @@ use output::Status;
 
 /// Turns files, and Delta and Iceberg tables, into tables that Athena and Redshift Spectrum can query.
 #[derive(Parser)]
-#[command(
-    version,
-    after_help = "Exit status: 0 done, 1 failed, 2 wrong call, 3 done with records or objects set aside."
-)]
+#[command(version)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -31,6 +29,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Look at a bucket or folder, and write a config and the stack's parameters for it
+    Init(init::Args),
+    /// Find what would leave the stack silent or failing, and say how to fix it
+    Doctor(commands::StackArgs),
     /// Convert JSON or CSV files, folders or S3 prefixes into a table
     Convert(convert::Args),
     /// Find the tables and partitions in a folder, and register them where they lie
@@ -65,11 +67,22 @@ enum Command {
     Replay(replay::Args),
     /// Run a function's handler on one event
     Invoke(invoke::Args),
+    /// Print a shell's script for completing commands and options
+    Completions { shell: clap_complete::Shell },
 }
 
 async fn dispatch(Cli { command, globals }: Cli) -> Result<Status> {
-    let context = Context::load(globals).await?;
+    // These two must work beside a broken config.
+    let reads_config =
+        !matches!(&command, Command::Completions { .. } | Command::Init(init::Args { location: Some(_), .. }));
+    let context = Context::load(globals, reads_config).await?;
     match command {
+        Command::Init(args) => init::execute(args, &context).await,
+        Command::Doctor(args) => doctor::execute(args, &context).await,
+        Command::Completions { shell } => {
+            clap_complete::generate(shell, &mut Cli::command(), "lakereflex", &mut output::Stdout);
+            Ok(Status::Done)
+        }
         Command::Convert(args) => convert::execute(args, &context).await,
         Command::Cat(args) => cat::execute(args, &context).await,
         Command::Crawl(args) => crawl::execute(args, &context).await,
@@ -92,7 +105,8 @@ async fn dispatch(Cli { command, globals }: Cli) -> Result<Status> {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = examples::added_to(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let is_json = cli.globals.json;
     let status = dispatch(cli).await.unwrap_or_else(|error| {
         output::error(&error);

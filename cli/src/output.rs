@@ -83,7 +83,15 @@ pub fn aside(text: &str) {
 }
 
 pub fn error(error: &Error) {
-    aside(&format!("error: {error}"));
+    with_hint("error", error);
+}
+
+pub fn warning(error: &Error) {
+    with_hint("warning", error);
+}
+
+fn with_hint(level: &str, error: &Error) {
+    aside(&format!("{level}: {error}"));
     if let Some(hint) = error.hint() {
         aside(&format!("  hint: {hint}"));
     }

@@ -5,8 +5,10 @@ pub mod compact;
 pub mod convert;
 pub mod crawl;
 pub mod describe;
+pub mod doctor;
 pub mod files;
 pub mod forget;
+pub mod init;
 pub mod invoke;
 pub mod rebuild;
 pub mod replay;
@@ -54,6 +56,13 @@ pub struct DialectArgs {
     /// Whether delimited text has a header [default: found in each file]
     #[arg(long, value_name = "true|false", hide_possible_values = true)]
     header: Option<bool>,
+}
+
+#[derive(clap::Args)]
+pub struct StackArgs {
+    /// The CloudFormation stack's name
+    #[arg(long, default_value = "lakereflex", value_name = "NAME")]
+    stack: String,
 }
 
 impl SourceArgs {

@@ -11,7 +11,8 @@ const ATTEMPTS: u32 = 6;
 /// Less than the margin of a lease, under which Glue is written.
 const GLUE_ATTEMPT: Duration = Duration::from_secs(10);
 
-pub(crate) struct Clients {
+#[derive(Clone)]
+pub struct Clients {
     pub s3: aws_sdk_s3::Client,
     pub glue: aws_sdk_glue::Client,
     /// For clients that only some binaries link.
@@ -23,7 +24,7 @@ pub(crate) struct Clients {
 pub struct Connection(OnceCell<Clients>);
 
 impl Connection {
-    pub(crate) async fn clients(&self) -> Result<&Clients> {
+    pub async fn clients(&self) -> Result<&Clients> {
         self.0.get_or_try_init(|| Box::pin(connect())).await
     }
 }

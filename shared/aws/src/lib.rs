@@ -8,8 +8,9 @@ mod sqs;
 
 use std::sync::Arc;
 
-pub use connection::Connection;
-pub use glue::GlueCatalog;
+pub use connection::{Clients, Connection};
+pub use errors::describe;
+pub use glue::{GlueCatalog, catalog_id};
 use lakereflex_core::catalog::EmbeddedCatalog;
 use lakereflex_core::store::Routed;
 use lakereflex_core::{Location, Result, Services, SystemClock};

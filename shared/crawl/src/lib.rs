@@ -17,5 +17,6 @@ mod shape;
 pub use classify::classify;
 pub use crawler::{Crawler, Options};
 pub use events::is_unknown;
+pub use paths::{is_hidden, is_readme, is_value, key_value};
 pub use report::{Problem, Report, TableReport};
 pub use shape::{Format, Lines, Reading, Shape};

@@ -25,11 +25,11 @@ const EXISTS: Option<&str> = Some("AlreadyExistsException");
 
 pub struct GlueCatalog {
     connection: Arc<Connection>,
-    /// The account whose catalog it is, unless that is the caller's.
     id: Option<String>,
 }
 
-pub(crate) fn catalog_id() -> Option<String> {
+/// The account whose catalog is used, unless that is the caller's.
+pub fn catalog_id() -> Option<String> {
     std::env::var("LAKEREFLEX_CATALOG_ID").ok().filter(|id| !id.is_empty())
 }
 
