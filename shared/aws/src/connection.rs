@@ -6,6 +6,8 @@ use aws_smithy_http_client::tls;
 use lakereflex_core::{Error, Result};
 use tokio::sync::OnceCell;
 
+use crate::errors::GlueRetries;
+
 /// The SDK's three attempts give up within a second, which is too soon for a throttled burst.
 const ATTEMPTS: u32 = 6;
 /// Less than the margin of a lease, under which Glue is written.
@@ -51,6 +53,7 @@ async fn connect() -> Result<Clients> {
     let is_custom = shared.endpoint_url().is_some() || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some();
     let s3 = aws_sdk_s3::config::Builder::from(&shared).force_path_style(is_custom);
     let glue = aws_sdk_glue::config::Builder::from(&shared)
+        .retry_classifier(GlueRetries)
         .timeout_config(timeouts().operation_attempt_timeout(GLUE_ATTEMPT).build());
     Ok(Clients {
         s3: aws_sdk_s3::Client::from_conf(s3.build()),

@@ -9,11 +9,13 @@ use aws_sdk_s3::error::ProvideErrorMetadata;
 use aws_sdk_s3::operation::get_object::GetObjectOutput;
 use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
 use aws_sdk_s3::primitives::{ByteStream, DateTime};
-use aws_sdk_s3::types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, EncodingType};
+use aws_sdk_s3::types::{
+    ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, EncodingType, OptionalObjectAttributes,
+};
 use bytes::{Buf, Bytes};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use lakereflex_core::store::{Body, Condition, Entry, IsOurs, Object, Opened, Store, Version};
-use lakereflex_core::{Error, Kind, Location, Result};
+use lakereflex_core::{Clock, Error, Kind, Location, Result, SystemClock};
 use tokio::runtime::Handle;
 
 use crate::Connection;
@@ -23,7 +25,9 @@ use crate::events::form_decode;
 /// Anything smaller goes in one request.
 const PART_SIZE: usize = 8 << 20;
 const PARTS_AT_ONCE: usize = 3;
-const CONFLICT_ATTEMPTS: usize = 5;
+const CONFLICT_ATTEMPTS: u32 = 5;
+/// Of a thousand unfinished uploads each.
+const MAX_UPLOAD_PAGES: usize = 100;
 
 pub struct S3Store {
     connection: Arc<Connection>,
@@ -102,6 +106,7 @@ impl S3Store {
             let request = client.list_objects_v2().bucket(bucket(folder)).prefix(folder.as_folder().key());
             let request = request.set_start_after((!after.is_empty()).then(|| folder.join(after).key().to_owned()));
             let request = request.set_delimiter(delimiter.map(str::to_owned));
+            let request = request.optional_object_attributes(OptionalObjectAttributes::RestoreStatus);
             let mut pages = request.encoding_type(EncodingType::Url).into_paginator().send();
             stream::poll_fn(move |context| pages.poll_next(context))
                 .map_err(move |failure| describe(failure, format!("list {folder}")))
@@ -174,7 +179,9 @@ impl Store for S3Store {
                 size: head.content_length.unwrap_or_default() as u64,
                 version: version(head.e_tag()),
                 modified: since_epoch(head.last_modified()),
-                is_archived: head.storage_class().is_some_and(|class| is_archive(class.as_str())),
+                is_archived: (head.storage_class().is_some_and(|class| is_archive(class.as_str()))
+                    || head.archive_status.is_some())
+                    && head.restore().is_none_or(|restore| !restore.contains("expiry-date")),
             })),
             Err(failure) if status(&failure) == Some(404) => Ok(None),
             Err(failure) => Err(describe(failure, format!("read {at}"))),
@@ -199,7 +206,8 @@ impl Store for S3Store {
                     size: object.size.unwrap_or_default() as u64,
                     version: version(object.e_tag()),
                     modified: since_epoch(object.last_modified()),
-                    is_archived: object.storage_class().is_some_and(|class| is_archive(class.as_str())),
+                    is_archived: object.storage_class().is_some_and(|class| is_archive(class.as_str()))
+                        && object.restore_status().is_none_or(|restore| restore.restore_expiry_date.is_none()),
                 })
             });
             stream::iter(entries.collect::<Vec<_>>())
@@ -215,7 +223,7 @@ impl Store for S3Store {
     }
 
     async fn put(&self, at: &Location, body: Bytes, when: Condition) -> Result<Option<Version>> {
-        for _ in 0..CONFLICT_ATTEMPTS {
+        for attempt in 0..CONFLICT_ATTEMPTS {
             let request = self.client().await?.put_object().bucket(bucket(at)).key(at.key()).body(body.clone().into());
             let request = match &when {
                 Condition::Absent => request.if_none_match("*"),
@@ -228,7 +236,7 @@ impl Store for S3Store {
                     return Ok(None);
                 }
                 // A rival's write was in flight, and may yet have failed.
-                Err(failure) if status(&failure) == Some(409) => {}
+                Err(failure) if status(&failure) == Some(409) => tokio::time::sleep(SystemClock.backoff(attempt)).await,
                 Err(failure) => return Err(describe(failure, format!("write {at}"))),
             }
         }
@@ -263,20 +271,29 @@ impl Store for S3Store {
         deleted.map(drop).map_err(|failure| describe(failure, format!("delete {at}")))
     }
 
-    /// One page of a thousand at a time, so the next call takes any others.
     async fn abandon_uploads(&self, folder: &Location, before: Duration, ours: IsOurs) -> Result<u64> {
         let (client, mut count) = (self.client().await?, 0);
-        let listed = client.list_multipart_uploads().bucket(bucket(folder)).prefix(folder.key()).send().await;
-        let listed = listed.map_err(|failure| describe(failure, format!("list the uploads to {folder}")))?;
-        for upload in listed.uploads().iter().filter(|upload| since_epoch(upload.initiated()) < before) {
-            let Some(key) = upload.key().filter(|key| ours(key)) else { continue };
-            let request = client.abort_multipart_upload().bucket(bucket(folder)).key(key);
-            match request.set_upload_id(upload.upload_id.clone()).send().await {
-                Err(failure) if status(&failure) != Some(404) => {
-                    return Err(describe(failure, format!("abort the upload to {}", folder.with_key(key))));
+        let mut next = client.list_multipart_uploads().bucket(bucket(folder)).prefix(folder.key());
+        for _ in 0..MAX_UPLOAD_PAGES {
+            let page = next
+                .clone()
+                .send()
+                .await
+                .map_err(|failure| describe(failure, format!("list the uploads to {folder}")))?;
+            for upload in page.uploads().iter().filter(|upload| since_epoch(upload.initiated()) < before) {
+                let Some(key) = upload.key().filter(|key| ours(key)) else { continue };
+                let request = client.abort_multipart_upload().bucket(bucket(folder)).key(key);
+                match request.set_upload_id(upload.upload_id.clone()).send().await {
+                    Err(failure) if status(&failure) != Some(404) => {
+                        return Err(describe(failure, format!("abort the upload to {}", folder.with_key(key))));
+                    }
+                    _ => count += 1,
                 }
-                _ => count += 1,
             }
+            if page.is_truncated != Some(true) {
+                break;
+            }
+            next = next.set_key_marker(page.next_key_marker).set_upload_id_marker(page.next_upload_id_marker);
         }
         Ok(count)
     }

@@ -85,8 +85,8 @@ impl GlueCatalog {
                 let reply = reply.map_err(|failure| describe(failure, format!("read partitions of {name}")))?;
                 found.extend(reply.partitions.into_iter().flatten());
                 keys = reply.unprocessed_keys.unwrap_or_default();
-                if keys.len() >= asked {
-                    stalls += 1;
+                stalls = if keys.len() < asked { 0 } else { stalls + 1 };
+                if stalls > 0 {
                     if stalls > MAX_STALLS {
                         return Err(Error::new(
                             Kind::Unavailable,

@@ -45,7 +45,7 @@ pub struct Entry {
     pub version: Version,
     /// Since the Unix epoch.
     pub modified: Duration,
-    /// Whether it has a storage class from which it must be restored before it can be read.
+    /// Whether it must be restored before it can be read.
     pub is_archived: bool,
 }
 
