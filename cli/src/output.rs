@@ -1,5 +1,7 @@
 //! Everything that reaches the terminal.
-use std::io::{self, ErrorKind, Write};
+use std::borrow::Cow;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::sync::LazyLock;
 
 use lakereflex_convert::Report;
 use lakereflex_core::{Error, Kind};
@@ -41,21 +43,38 @@ impl Status {
     }
 }
 
-/// Keys and object names come from data, and must not drive the terminal.
+/// Control characters, and those that turn the text's direction.
+fn drives_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Keys and object names come from data, and must neither drive the terminal nor pass for a line of ours.
 pub fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() && c != '\n' { c.escape_debug().to_string() } else { c.to_string() })
-        .collect()
+    text.chars().map(|c| if drives_terminal(c) { c.escape_debug().to_string() } else { c.to_string() }).collect()
 }
 
 /// A reader that has gone, such as `head`, is no failure.
 pub fn line(text: &str) {
-    let _ = writeln!(std::io::stdout(), "{}", printable(text.trim_end()));
+    let _ = writeln!(io::stdout(), "{}", printable(text.trim_end_matches(' ')));
 }
 
 pub fn json(value: &impl Serialize) {
-    let _ = serde_json::to_writer(std::io::stdout(), value);
-    line("");
+    let mut text = serde_json::to_vec(value).unwrap_or_default();
+    text.push(b'\n');
+    let _ = io::stdout().write_all(&for_reader(&text));
+}
+
+/// JSON leaves some control characters as they are. For a terminal, they get escapes that mean the same.
+fn for_reader(json: &[u8]) -> Cow<'_, [u8]> {
+    static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
+    if !*IS_TERMINAL {
+        return json.into();
+    }
+    let escaped = |c: char| if c > '~' && drives_terminal(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    let parts = json
+        .utf8_chunks()
+        .map(|part| [part.valid().chars().map(escaped).collect::<String>().as_bytes(), part.invalid()].concat());
+    parts.flatten().collect()
 }
 
 pub fn report(report: &impl Serialize, lines: &[String], as_json: bool) {
@@ -67,9 +86,9 @@ pub struct Stdout;
 
 impl Write for Stdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match io::stdout().write(bytes) {
+        match io::stdout().write_all(&for_reader(bytes)) {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(Status::Done as i32),
-            written => written,
+            written => written.map(|()| bytes.len()),
         }
     }
 
@@ -91,7 +110,14 @@ pub fn warning(error: &Error) {
 }
 
 fn with_hint(level: &str, error: &Error) {
-    aside(&format!("{level}: {error}"));
+    let text = format!("{level}: {error}");
+    // A mistake in the config is shown with its line, in a frame.
+    let is_framed = error.kind() == Kind::Config && text.contains("TOML parse error");
+    if is_framed {
+        text.lines().for_each(aside)
+    } else {
+        aside(&text)
+    }
     if let Some(hint) = error.hint() {
         aside(&format!("  hint: {hint}"));
     }

@@ -192,10 +192,11 @@ fn print(description: &Description) {
         let (keys, partitions) = (&description.partition_keys, &description.partitions);
         let hidden = partitions.len().saturating_sub(PARTITIONS_SHOWN);
         let last = if hidden > 0 { format!(", the last {PARTITIONS_SHOWN}") } else { String::new() };
-        output::line(&format!("\n{}{last}:", output::count(partitions.len() as u64, "partition")));
+        output::line("");
+        output::line(&format!("{}{last}:", output::count(partitions.len() as u64, "partition")));
         partitions[hidden..]
             .iter()
             .for_each(|values| output::line(&format!("  {}", hive::folder(keys.iter().map(String::as_str), values))));
     }
-    output::line(&format!("\n{}", description.ddl));
+    [""].into_iter().chain(description.ddl.lines()).for_each(output::line);
 }

@@ -35,7 +35,7 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
             let file = json!({"path": path, "size": file.size, "partition": partition, "deleted_rows": deleted[index]});
             write!(out, "{}{file}", if index > 0 { "," } else { "" })?;
         } else if path.contains(char::is_control) {
-            writeln!(out, "{}", printable(&path).replace('\n', "\\n"))?;
+            writeln!(out, "{}", printable(&path))?;
         } else {
             writeln!(out, "{path}")?;
         }

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use lakereflex_core::config::Config;
-use lakereflex_core::{Error, Location, Result};
+use lakereflex_core::{Error, Location, Result, shell_word};
 use lakereflex_setup::{Account, OWN_FILES, Parameters, is_local, propose, survey};
 use serde::Serialize;
 
@@ -80,11 +80,8 @@ async fn config_text(root: &Location, to: Option<&str>, context: &Context, repor
 
 fn lines(report: &Report, context: &Context) -> Vec<String> {
     let done = if context.dry_run { "would write" } else { "wrote" };
-    let mut lines: Vec<_> = report
-        .files
-        .iter()
-        .flat_map(|(name, text)| [format!("# {done} {name}"), text.clone(), String::new()])
-        .collect();
+    let all: String = report.files.iter().map(|(name, text)| format!("# {done} {name}\n{text}\n")).collect();
+    let mut lines: Vec<_> = all.lines().map(str::to_owned).collect();
     let Some(parameters) = &report.parameters else {
         lines.push("# next: lakereflex run".to_owned());
         return lines;
@@ -96,10 +93,10 @@ fn lines(report: &Report, context: &Context) -> Vec<String> {
         .filter(|_| report.files.len() == 1)
         .map_or(OWN_FILES[0].to_owned(), Location::to_string);
     lines.push("# next:".to_owned());
-    lines.extend((own != at.to_string()).then(|| format!("aws s3 cp {own} {at}")));
+    lines.extend((own != at.to_string()).then(|| format!("aws s3 cp {} {}", shell_word(&own), shell_word(&at))));
     lines.push(format!(
         "sam build && sam deploy --config-file {}    # in the checkout",
-        here.join(OWN_FILES[1]).display()
+        shell_word(here.join(OWN_FILES[1]).display())
     ));
     lines.push("lakereflex doctor".to_owned());
     lines

@@ -30,7 +30,7 @@ pub fn forgotten(table: &Forgotten, context: &Context) -> String {
         if table.rejected > 0 { format!(", and {} that were set aside", table.rejected) } else { String::new() };
     let old = count(table.old_files, "file");
     let old = if table.old_files > 0 {
-        format!("\n  and {old} of earlier versions, which then cannot be read")
+        format!(", and {old} of earlier versions, which then cannot be read")
     } else {
         String::new()
     };

@@ -1,5 +1,6 @@
 use lakereflex_convert::{Failure, Report, SetAside, TableReport};
 use lakereflex_core::Kind;
+use lakereflex_core::shell_word;
 
 use crate::context::Context;
 use crate::output::{self, Status, aside, count, error, size, those_that_apply};
@@ -42,8 +43,10 @@ pub fn warnings(report: &Report) {
         file.iter().for_each(|file| aside(&format!("  in {file}")));
     }
     if let Some(path) = &report.record_path {
+        aside("warning: a document that is mostly one array was read as one record");
         aside(&format!(
-            "warning: a document that is mostly one array was read as one record\n  hint: for a row from each element, use --record-path '{path}', or record_path in the config"
+            "  hint: for a row from each element, use --record-path {}, or record_path in the config",
+            shell_word(path)
         ));
     }
     for table in report.tables.iter().flat_map(|table| &table.full_tables) {
@@ -59,7 +62,8 @@ pub fn warnings(report: &Report) {
             count(table.files, "file")
         ));
         aside(&format!(
-            "  hint: `lakereflex retype {location}` folds them; queries may fail while its files are switched"
+            "  hint: `lakereflex retype {}` folds them; queries may fail while its files are switched",
+            shell_word(location)
         ));
     }
     report.unseen_fields.iter().take(MAX_LISTED).for_each(|unseen| aside(&format!("warning: {unseen}")));

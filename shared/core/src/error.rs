@@ -96,6 +96,14 @@ pub fn as_text<S: serde::Serializer>(value: &impl fmt::Display, serializer: S) -
     serializer.collect_str(value)
 }
 
+/// For a command in a hint, which may be pasted into a shell.
+pub fn shell_word(text: impl fmt::Display) -> String {
+    match text.to_string() {
+        plain if plain.chars().all(|c| c.is_ascii_alphanumeric() || "/:._-=".contains(c)) => plain,
+        other => format!("'{}'", other.replace('\'', r"'\''")),
+    }
+}
+
 /// Runs blocking work off the async threads.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(Error::other)?

@@ -17,7 +17,7 @@ pub mod store;
 
 pub use clock::{Clock, SystemClock};
 pub use digest::digest;
-pub use error::{Error, Failure, Kind, Result, as_text, blocking};
+pub use error::{Error, Failure, Kind, Result, as_text, blocking, shell_word};
 pub use lease::Lease;
 pub use location::Location;
 pub use notice::Notice;

@@ -7,7 +7,7 @@ use lakereflex_core::catalog::TableName;
 use lakereflex_core::config::CrawlJob;
 use lakereflex_core::state::STATE_FOLDER;
 use lakereflex_core::store::{Entry, listing};
-use lakereflex_core::{Location, Result, Services, digest};
+use lakereflex_core::{Location, Result, Services, digest, shell_word};
 use lakereflex_schema::names::safe;
 
 use crate::group::{Group, Grouper};
@@ -218,7 +218,7 @@ impl Crawler {
     ) -> Result<bool> {
         let (job, folder) = (publisher.job, &publisher.folder);
         if known.is_none() && !publisher.is_complete && self.has_unseen_folders(publisher).await? {
-            let hint = || Some(format!("lakereflex crawl {}", job.root));
+            let hint = || Some(format!("lakereflex crawl {}", shell_word(&job.root)));
             report.problem(
                 folder,
                 "it has files beside folders, and only a crawl can tell whether those are one table",

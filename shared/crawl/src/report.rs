@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use lakereflex_core::{Error, Failure, Location};
+use lakereflex_core::{Error, Failure, Location, shell_word};
 use serde::Serialize;
 
 /// Problems past this many are only counted.
@@ -86,14 +86,10 @@ impl Report {
 
 /// The command that makes a table of a folder whose files no engine reads in place.
 pub(crate) fn convert_hint(folder: &Location, options: &str) -> String {
-    let quoted = |text: &str| match text.chars().all(|c| c.is_ascii_alphanumeric() || "/:._-=".contains(c)) {
-        true => text.to_owned(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
-    };
     let folder = folder.to_string();
     let to = match folder.trim_end_matches('/') {
         bucket if bucket.strip_prefix("s3://").is_some_and(|rest| !rest.contains('/')) => format!("{bucket}/parquet/"),
         folder => format!("{folder}_parquet/"),
     };
-    format!("lakereflex convert {} --to {}{options}", quoted(&folder), quoted(&to))
+    format!("lakereflex convert {} --to {}{options}", shell_word(&folder), shell_word(&to))
 }

@@ -1,8 +1,7 @@
 //! Whether the config and the stack's parameters fit each other. Its rules and roles follow from those.
 use futures::TryStreamExt;
 use lakereflex_core::config::Config;
-use lakereflex_core::state::STATE_FOLDER;
-use lakereflex_core::{Error, Location, Services};
+use lakereflex_core::{Error, Kind, Location, Services, shell_word};
 
 use super::{Findings, Level, Patient};
 use crate::account::Stack;
@@ -17,16 +16,12 @@ pub async fn deployed_config(
     findings: &mut Findings,
 ) -> Option<Config> {
     let (store, at) = (&*services.store, stack.parameters.config_location());
-    let upload = format!("aws s3 cp {} {at}", own.map_or("lakereflex.toml".to_owned(), Location::to_string));
+    let upload = format!("aws s3 cp {} {}", own.map_or("lakereflex.toml".to_owned(), shell_word), shell_word(&at));
     let loaded = Config::load(store, &at)
         .await
         .and_then(|config| lakereflex_convert::check(&config.value.convert).map(|()| config));
     let with_fix = |error: Error| {
-        if error.hint().is_none() && error.kind() == lakereflex_core::Kind::Config {
-            error.with_hint(&upload)
-        } else {
-            error
-        }
+        if error.hint().is_none() && error.kind() == Kind::Config { error.with_hint(&upload) } else { error }
     };
     let config = findings.known(loaded.map_err(|error| with_fix(error.context("the functions' config"))))?.value;
     let text = async |at| store.get(at).await.map(|found| found.map(|(body, _)| body));
@@ -86,12 +81,6 @@ impl Patient<'_> {
                 false => {
                     findings.add(Level::Problem, format!("the stack has no {lacks} for the {what} {location}"), fix)
                 }
-            }
-        }
-        for state in config.crawl.iter().filter_map(|job| job.state.as_ref()) {
-            if !state.as_folder().key().ends_with(STATE_FOLDER) {
-                let message = format!("the stack has no permission to write a crawl's state to {state}");
-                findings.add(Level::Problem, message, format!("give a `state` that ends in {STATE_FOLDER}"));
             }
         }
         for folder in &self.needs.read_from {
