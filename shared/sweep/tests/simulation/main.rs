@@ -29,7 +29,7 @@ const STACK_SIZE: usize = 64 << 20;
 #[tokio::main(flavor = "current_thread", start_paused = true)]
 async fn simulate(seed: u64, sabotage: Option<Sabotage>) -> (Verdict, Vec<String>) {
     let (script, network) = (Script::new(seed), Network::new(seed, sabotage));
-    let watch = Watch::new(&network.cloud, script.story);
+    let watch = Watch::new(&network.cloud, &script);
     let stack = Stack::new(&network, &script, &watch);
     let play = async {
         stack.play().await;

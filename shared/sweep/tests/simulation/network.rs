@@ -17,6 +17,8 @@ use lakereflex_testing::TestClock;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep_until};
 
+pub const LONGEST_STALL: Duration = Duration::from_mins(20);
+
 /// What a request may change.
 #[derive(Clone, Debug, Hash)]
 pub enum Touch {
@@ -34,6 +36,8 @@ pub struct Weather {
     pub repeated: f32,
     /// Up to the ten seconds after which the SDK gives up on Glue.
     pub slow: f32,
+    /// It takes effect at once, and its sender hears of that after its leases, or even its claims, have run out.
+    pub stalled: f32,
 }
 
 /// A safeguard that is taken out, to show that the simulation misses it.
@@ -181,6 +185,8 @@ impl Process {
             }
             let delay = if luck.f32() < weather.slow { luck.u64(..10_000) } else { luck.u64(..40) };
             let (is_lost, is_repeated) = (luck.f32() < weather.lost_replies, luck.f32() < weather.repeated);
+            let longest = if luck.u8(..4) == 0 { LONGEST_STALL } else { Duration::from_mins(1) };
+            let stall = if luck.f32() < weather.stalled { longest.mul_f32(luck.f32()) } else { Duration::ZERO };
             let mut send = |serve| {
                 let request = Request {
                     sender: self.life.clone(),
@@ -197,7 +203,11 @@ impl Process {
             let result = if thread::current().id() == network.thread {
                 let (reply, replied) = oneshot::channel();
                 send(done.map(|result| drop(reply.send(result))).boxed());
-                replied.await.map_err(|_| died())?
+                let result = replied.await.map_err(|_| died())?;
+                if !stall.is_zero() {
+                    tokio::time::sleep(stall).await;
+                }
+                result
             } else {
                 // The clock stands still while a library's blocking thread works, so that cannot wait for its turn.
                 // It only reads, or uploads a file that nothing lists yet, which is looked at a moment later.

@@ -48,6 +48,8 @@ pub struct Content {
 pub struct Script {
     pub story: Story,
     pub config: String,
+    /// Whether each record has one row in the child table `t_l`, with the same id.
+    pub has_child: bool,
     pub weather: Weather,
     /// The share of processes that die.
     pub crashes: f32,
@@ -75,17 +77,22 @@ impl Script {
             _ => Story::Crawled,
         };
         let mut share = |most: f32| if rng.bool() { most * rng.f32() } else { 0.0 };
-        let weather =
-            Weather { throttled: share(0.03), lost_replies: share(0.03), repeated: share(0.1), slow: share(0.15) };
+        let weather = Weather {
+            throttled: share(0.03),
+            lost_replies: share(0.03),
+            repeated: share(0.1),
+            slow: share(0.15),
+            stalled: share(0.02),
+        };
         let (crashes, pace) = (share(0.8), Duration::from_millis(rng.choice([30, 300, 5_000, 600_000]).unwrap()));
-        let (config, steps, newest, events) = Default::default();
-        let mut script = Self { story, config, weather, crashes, steps, newest, events, pace, rng };
+        let (config, has_child, steps, newest, events) = Default::default();
+        let mut script = Self { story, config, has_child, weather, crashes, steps, newest, events, pace, rng };
         match story {
             Story::ToParquet | Story::ToDelta => script.conversions(),
             Story::OthersDelta => script.commits(),
             Story::Crawled => script.landings(),
         }
-        for _ in 0..script.rng.u8(..3) {
+        for _ in 0..script.rng.u8(..4) {
             script.sometime(Step::Invoke(Function::Sweep, Vec::new()));
         }
         script.sometime(Step::Annotate);
@@ -119,12 +126,22 @@ impl Script {
         self.announce(time, function, notice);
     }
 
+    fn delete(&mut self, time: Duration, function: Function, at: Location) {
+        self.steps.push((time, Step::Delete(at.clone())));
+        self.announce(time, function, Notice { is_gone: true, ..Notice::created(at) });
+    }
+
     /// A record's id is `OBJECT/VERSION/NUMBER/OF`.
     fn content(&mut self, name: &str, version: usize, drift: &[Value]) -> Content {
         let count = self.rng.choice([0, 1, 1, 2, 2, 3]).unwrap();
         let mut record = |number| {
             let mut record = self.rng.choice(drift).unwrap().clone();
             record["id"] = format!("{name}/{version}/{number}/{count}").into();
+            if self.has_child {
+                let mut child = record["l"][0].clone();
+                child["id"] = record["id"].clone();
+                record["l"] = json!([child]);
+            }
             record["p"] = self.rng.choice(["x", "y"]).into();
             record
         };
@@ -139,9 +156,13 @@ impl Script {
             _ => one_of(&["", "quiet_minutes = 0", "quiet_minutes = 0\ngrace_minutes = 0"]),
         };
         let partitions = one_of(&["", "partition_by = ['p']", "partition_by = ['p']"]);
+        let on_delete = one_of(&["keep", "keep", "forget"]);
+        self.has_child = self.rng.u8(..5) == 0;
         self.config = format!(
-            "[[convert]]\nsource = 's3://raw/'\n[[convert.target]]\nlocation = '{}'\n{upkeep}\n{partitions}",
-            table_root()
+            "[[convert]]\nsource = 's3://raw/'\non_delete = '{on_delete}'\n\
+             [[convert.target]]\nlocation = '{}'\nrelationalize = {}\n{upkeep}\n{partitions}",
+            table_root(),
+            self.has_child
         );
         // New fields, also inside others; a fraction for a whole number; another type; keys that want one name.
         let drift = [
@@ -170,9 +191,12 @@ impl Script {
                 self.newest.insert(at.clone(), content.clone());
                 versions.push(content);
             }
-            // The event for bytes that came back may have been done with before a slow run published those between.
-            if versions.len() < 3 && self.rng.u8(..4) == 0 {
-                time += self.gap(4);
+            let (time, goes) = (time + self.gap(4), self.rng.u8(..3) == 0);
+            if goes && on_delete == "forget" {
+                self.newest.remove(&at);
+                self.delete(time, Function::Convert, at);
+            } else if goes && versions.len() < 3 {
+                // The event for bytes that came back may have been done with before a slow run published those between.
                 self.steps.push((time, Step::Expire(at)));
             }
         }
@@ -223,8 +247,7 @@ impl Script {
             self.create(time, Function::Classify, &at, content.text());
             if self.rng.u8(..3) == 0 {
                 let time = time + self.gap(3);
-                self.steps.push((time, Step::Delete(at.clone())));
-                self.announce(time, Function::Partitions, Notice { is_gone: true, ..Notice::created(at) });
+                self.delete(time, Function::Partitions, at);
             } else {
                 self.newest.insert(at, content);
             }

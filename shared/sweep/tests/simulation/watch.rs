@@ -12,11 +12,8 @@ use lakereflex_core::{Location, Result};
 use serde_json::Value;
 
 use crate::files::{self, File};
-use crate::network::{Cloud, Touch};
-use crate::script::{Story, table_root};
-
-/// From a writer's look at the ledger to its file's landing, with slow and repeated requests.
-const UPLOAD_TIME: Duration = Duration::from_mins(1);
+use crate::network::{Cloud, LONGEST_STALL, Touch};
+use crate::script::{Script, Story, table_root};
 
 pub type Verdict<T = ()> = Result<T, String>;
 
@@ -46,6 +43,8 @@ struct Entry {
 pub struct Watch {
     cloud: Cloud,
     story: Story,
+    /// The longest from a writer's look at the ledger to its file's landing.
+    upload_time: Duration,
     seen: Mutex<Seen>,
 }
 
@@ -54,7 +53,8 @@ struct Seen {
     entries: BTreeMap<String, Rc<Entry>>,
     files: HashMap<String, Option<Rc<File>>>,
     others_objects: HashSet<Location>,
-    history: Vec<Listing>,
+    /// Of each Delta table, by its folder's name.
+    histories: HashMap<String, Vec<Listing>>,
     /// The oldest version that each table's partition can still be showing.
     reached: HashMap<(String, String), usize>,
     /// When the ledger was first seen to be marked for a fold.
@@ -68,9 +68,16 @@ fn is_fold(path: &str) -> bool {
     path.split('_').next() == Some("n") && path != "n_string"
 }
 
+/// The Delta table that a table of manifests shows.
+fn published_from(name: &str) -> Option<&str> {
+    name.strip_suffix("_athena").or(name.strip_suffix("_spectrum"))
+}
+
 impl Watch {
-    pub fn new(cloud: &Cloud, story: Story) -> Self {
-        Self { cloud: cloud.clone(), story, seen: Mutex::default() }
+    pub fn new(cloud: &Cloud, script: &Script) -> Self {
+        let upload_time =
+            Duration::from_mins(1) + if script.weather.stalled > 0.0 { LONGEST_STALL } else { Duration::ZERO };
+        Self { cloud: cloud.clone(), story: script.story, upload_time, seen: Mutex::default() }
     }
 
     pub fn note_others(&self, at: &Location) {
@@ -96,7 +103,9 @@ impl Watch {
         self.seen.lock().unwrap().fault.take().map_or(Ok(()), Err)?;
         match touch {
             Touch::Entry(name) => self.read_entry(name)?,
-            Touch::Object(at) if at.key().contains("_delta_log/") => self.read_commits()?,
+            Touch::Object(at) if at.key().contains("_delta_log/") => {
+                self.read_commits(at.key().split('/').next().unwrap())?
+            }
             Touch::Object(at) if at.name() == "schema.json" => self.read_ledger(at),
             Touch::Object(at) if at.key().ends_with(".json") && !at.key().contains("/spectrum/") => return Ok(()),
             Touch::Object(_) => {}
@@ -141,7 +150,7 @@ impl Watch {
     /// Whether it may have been on its way when a fold began. It then has the old types, until it is deleted again.
     fn has_raced_fold(&self, url: &str) -> bool {
         let landed = at_once(self.cloud.store.head(&Location::parse(url).unwrap())).unwrap().modified;
-        self.seen.lock().unwrap().folded_at.is_some_and(|began| (began..began + UPLOAD_TIME).contains(&landed))
+        self.seen.lock().unwrap().folded_at.is_some_and(|began| (began..began + self.upload_time).contains(&landed))
     }
 
     fn check_only_grew(&self, before: &[Column], now: &[Column]) -> Verdict {
@@ -161,16 +170,15 @@ impl Watch {
     }
 
     /// Each version of our own table must have one whole version of a source, or none.
-    fn read_commits(&self) -> Verdict {
+    fn read_commits(&self, table: &str) -> Verdict {
+        let root = table_root().with_key(format!("{table}/"));
         loop {
-            let (version, mut live) = {
-                let history = &self.seen.lock().unwrap().history;
-                (history.len(), history.last().cloned().unwrap_or_default())
-            };
-            let at = table_root().join(&format!("_delta_log/{version:020}.json"));
+            let history = self.seen.lock().unwrap().histories.get(table).cloned().unwrap_or_default();
+            let (version, mut live) = (history.len(), history.last().cloned().unwrap_or_default());
+            let at = root.join(&format!("_delta_log/{version:020}.json"));
             let Some((body, _)) = at_once(self.cloud.store.get(&at)) else { return Ok(()) };
             for action in serde_json::Deserializer::from_slice(&body).into_iter::<Value>().map(Result::unwrap) {
-                let url = |kind: &str| Some(table_root().join(action[kind]["path"].as_str()?).to_string());
+                let url = |kind: &str| Some(root.join(action[kind]["path"].as_str()?).to_string());
                 let partition = action["add"]["partitionValues"]["p"].as_str().unwrap_or_default();
                 live.values_mut().for_each(|files| files.retain(|file| Some(file) != url("remove").as_ref()));
                 live.entry(partition.to_owned()).or_default().extend(url("add"));
@@ -190,14 +198,14 @@ impl Watch {
                     (0..count.parse().unwrap()).map(|number: u8| format!("{source}/{of_source}/{number}/{count}"));
                 ensure!(whole.eq(ids.iter().cloned()), "version {version} has the rows {ids:?}");
             }
-            self.seen.lock().unwrap().history.push(live);
+            self.seen.lock().unwrap().histories.entry(table.to_owned()).or_default().push(live);
         }
     }
 
     /// What a partition's folder holds, or its manifest lists.
     fn files_of(&self, name: &str, storage: &Storage) -> Verdict<BTreeSet<String>> {
         let (store, at) = (&self.cloud.store, Location::parse(&storage.location).unwrap());
-        if name == "t" {
+        if published_from(name).is_none() {
             let listed: Vec<_> = at_once(store.list(&at).try_collect());
             let visible = listed.iter().filter(|file| !file.location.relative_to(&at).unwrap().starts_with('_'));
             return Ok(visible.map(|file| file.location.to_string()).collect());
@@ -209,7 +217,8 @@ impl Watch {
     }
 
     fn check_not_back_in_time(&self, name: &str, entry: &Entry, shown: &Listing) -> Verdict {
-        let Seen { history, reached, .. } = &mut *self.seen.lock().unwrap();
+        let Seen { histories, reached, .. } = &mut *self.seen.lock().unwrap();
+        let Some(history) = published_from(name).map(|table| &histories[table]) else { return Ok(()) };
         let stamped = entry.table.parameters.get("lakereflex.sync.version").map(|version| version.parse().unwrap());
         for partition in history.iter().flat_map(BTreeMap::keys).collect::<BTreeSet<_>>() {
             let files_in = |listing: &Listing| listing.get(partition).cloned().unwrap_or_default();
@@ -243,9 +252,11 @@ impl Watch {
                 for (path, kind) in &file.leaves {
                     let needless = Some(kind).filter(|_| file.empty.contains(path));
                     let listed = [in_table.get(path).or(needless), in_partition.get(path).or(needless)];
-                    let is_switching = is_fold(path) && self.has_folded() && (name != "t" || self.has_raced_fold(url));
+                    let is_switching = is_fold(path)
+                        && self.has_folded()
+                        && (published_from(name).is_some() || self.has_raced_fold(url));
                     fails |= is_switching && listed[0].is_some_and(|own| own != kind);
-                    let is_unlisted = listed[0].is_none() && name != "t";
+                    let is_unlisted = listed[0].is_none() && published_from(name).is_some();
                     let is_excused = !is_settled && (is_switching || is_unlisted);
                     ensure!(
                         is_excused || listed == [Some(kind); 2],
@@ -256,9 +267,7 @@ impl Watch {
             }
             shown.insert(partition.clone(), urls);
         }
-        if name != "t" {
-            self.check_not_back_in_time(name, &entry, &shown)?;
-        }
+        self.check_not_back_in_time(name, &entry, &shown)?;
         ids.sort();
         Ok((!fails).then_some(ids))
     }
