@@ -68,9 +68,9 @@ def record(name, **fields):
     return {"type": "record", "name": name, "fields": [field(name, *rest) for name, rest in fields.items()]}
 
 
-def avro(schema, records, **metadata):
+def avro(schema, records, codec="deflate", **metadata):
     body = io.BytesIO()
-    fastavro.writer(body, schema, records, "deflate", sync_interval=1, metadata=metadata)
+    fastavro.writer(body, schema, records, codec, sync_interval=1, metadata=metadata)
     return body.getvalue()
 
 
@@ -90,6 +90,8 @@ def bounds(number):
 
 class ByHand(Folder):
     """Has the columns `id`, `p` and `v`. Each spec is a list of identity columns."""
+
+    codec = "deflate"
 
     def create(self, keys=(), format_version=2):
         self.columns = {"id": (1, "int"), "p": (2, "string"), "v": (3, "string")}
@@ -192,7 +194,8 @@ class ByHand(Folder):
         schema = record("manifest_entry", status=(0, "int"), **numbers, data_file=(2, file))
         # An entry that has no sequence number is new, and inherits it.
         stored = [{"status": int("sequence_number" not in entry)} | entry for entry in entries]
-        body, added = avro(schema, stored, **{"partition-spec-id": str(spec)}), sum(e["status"] for e in stored)
+        body = avro(schema, stored, self.codec, **{"partition-spec-id": str(spec)})
+        added = sum(entry["status"] for entry in stored)
         for entry in entries:
             entry.setdefault("sequence_number", self.sequence)
         listed = {"manifest_path": self.put(f"metadata/{uuid.uuid4()}-m0.avro", body), "manifest_length": len(body)}
@@ -220,7 +223,8 @@ class ByHand(Folder):
         longs = {"manifest_length": 501, "added_snapshot_id": 503, "sequence_number": 515, "min_sequence_number": 516}
         longs |= {"added_rows_count": 512, "existing_rows_count": 513, "deleted_rows_count": 514}
         fields = {name: (n, kind) for kind, ids in (("int", ints), ("long", longs)) for name, n in ids.items()}
-        body = avro(record("manifest_file", manifest_path=(500, "string"), **fields), [m for m, _ in self.manifests])
+        schema = record("manifest_file", manifest_path=(500, "string"), **fields)
+        body = avro(schema, [listed for listed, _ in self.manifests], self.codec)
         made = {"snapshot-id": snapshot, "timestamp-ms": self.metadata["last-updated-ms"]}
         self.metadata["snapshot-log"].append(made)
         made = made | {"sequence-number": self.sequence, "summary": {"operation": "overwrite"}}

@@ -3,6 +3,7 @@ pub mod avro;
 pub mod catalog;
 mod clock;
 pub mod config;
+pub mod damage;
 mod digest;
 mod error;
 pub mod hive;

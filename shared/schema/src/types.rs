@@ -1,6 +1,9 @@
 //! Column types, as files hold them and as the catalog spells them.
 use serde::{Deserialize, Serialize};
 
+/// Glue takes a type of thousands of levels, which would overflow the stack.
+const MAX_LEVELS: usize = 128;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Type {
     /// No value has shown it.
@@ -46,18 +49,21 @@ impl Type {
 
     /// `key_of` gives the key in files for a field's name. What is not understood becomes a leaf.
     pub fn parse(hive: &str, key_of: &impl Fn(&str) -> String) -> Self {
+        Self::parse_levels(hive, key_of, MAX_LEVELS)
+    }
+
+    fn parse_levels(hive: &str, key_of: &impl Fn(&str) -> String, levels: usize) -> Self {
+        let inside = |hive: &str| Self::parse_levels(hive, key_of, levels - 1);
         let field = |part: &str| {
             let (name, kind) = part.split_once(':')?;
             let name = name.trim().trim_matches('`');
-            Some(Field { key: key_of(name), kind: Self::parse(kind, key_of), name: Some(name.to_owned()) })
+            Some(Field { key: key_of(name), kind: inside(kind), name: Some(name.to_owned()) })
         };
         let nested = || {
-            let (outer, inner) = hive.trim().strip_suffix('>')?.split_once('<')?;
+            let (outer, inner) = hive.trim().strip_suffix('>').filter(|_| levels > 0)?.split_once('<')?;
             match (outer.trim().to_lowercase().as_str(), &parts(inner).collect::<Vec<_>>()[..]) {
-                ("array", [element]) => Some(Self::List(Self::parse(element, key_of).into())),
-                ("map", [key, value]) => {
-                    Some(Self::Map(Self::parse(key, key_of).into(), Self::parse(value, key_of).into()))
-                }
+                ("array", [element]) => Some(Self::List(inside(element).into())),
+                ("map", [key, value]) => Some(Self::Map(inside(key).into(), inside(value).into())),
                 ("struct", fields) => fields.iter().copied().map(field).collect::<Option<_>>().map(Self::Struct),
                 _ => None,
             }

@@ -16,6 +16,18 @@ use crate::{Blob, Lane, Probe, Spool};
 /// Short junk lines take many times their size once described.
 const FLUSH_AT: usize = 1 << 20;
 
+/// Each is described in over a hundred bytes, so junk would fill any disk.
+const MAX_BROKEN: u64 = 1_000_000;
+
+/// `first` says where the first broken record is.
+pub fn check_broken_count(broken: u64, sound: u64, first: impl FnOnce() -> Option<String>) -> Result<()> {
+    if broken <= MAX_BROKEN.max(sound.saturating_mul(9)) {
+        return Ok(());
+    }
+    let limit = format!("over nine in ten of its records are broken, and more than the limit of {MAX_BROKEN}");
+    Err(Error::bad_data(format!("{limit}; the first is {}", first().unwrap_or_default())))
+}
+
 #[derive(Serialize, Deserialize)]
 struct Line<'a> {
     source: Cow<'a, str>,
@@ -132,6 +144,10 @@ impl<'a> Rejects<'a> {
         Ok(())
     }
 
+    pub fn check_count(&self, sound: u64) -> Result<()> {
+        check_broken_count(self.kept.count, sound, || self.kept.describe_first())
+    }
+
     pub fn finish(mut self) -> Result<SetAside> {
         self.flush().map(|()| self.kept)
     }
@@ -197,6 +213,8 @@ impl Replayer {
 }
 
 impl Adapter for Replayer {
+    const MAY_BE_ALL_BROKEN: bool = true;
+
     fn advance(&mut self, lines: &mut Lines) -> Result<bool> {
         let Some(line) = self.lines.next().transpose()? else { return Ok(false) };
         let is_record =

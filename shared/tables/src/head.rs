@@ -3,6 +3,7 @@ use std::sync::Arc;
 use lakereflex_core::{Error, Location};
 use serde::{Deserialize, Serialize};
 
+use crate::paths::ReadFrom;
 use crate::schema::Schema;
 use crate::{delta, iceberg};
 
@@ -57,6 +58,7 @@ pub struct Head {
     pub(crate) mark: Mark,
     pub(crate) schema: Schema,
     pub(crate) iceberg: Option<Arc<iceberg::Version>>,
+    pub(crate) read_from: ReadFrom,
 }
 
 impl Head {

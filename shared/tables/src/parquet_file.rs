@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
 use bytes::Bytes;
+use lakereflex_core::damage::{check_parquet_footer, check_parquet_pages, contained};
 use lakereflex_core::{Error, Location, Result, digest};
 use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
@@ -13,7 +14,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
 use parquet::basic::Type as PhysicalType;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 
 use crate::reader::Reader;
 
@@ -39,6 +40,11 @@ pub fn unreadable(at: &Location, cause: impl Display) -> Error {
     Error::bad_data(format!("cannot read {at}: {cause}"))
 }
 
+/// Runs a library on a file's bytes. Its errors and its panics are the file's fault.
+pub fn reading<T, E: Display>(at: &Location, read: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    contained(read).map_err(|cause| unreadable(at, cause))?.map_err(|cause| unreadable(at, cause))
+}
+
 impl ParquetFile {
     /// `recorded` is the size that the table gives, which some writers get wrong.
     pub fn open(reader: &Reader, at: Location, recorded: u64) -> Result<Self> {
@@ -53,12 +59,15 @@ impl ParquetFile {
             return Err(unreadable(&at, "it is empty"));
         }
         let mut footer = ParquetMetaDataReader::new();
-        let mut parsed = footer.try_parse_sized(&tail, size);
+        let mut parse =
+            |tail: &Bytes| reading(&at, || check_parquet_footer(tail).map(|()| footer.try_parse_sized(tail, size)));
+        let mut parsed = parse(&tail)?;
         if let Err(ParquetError::NeedMoreData(length)) = parsed {
             tail = read_tail(size, length as u64)?;
-            parsed = footer.try_parse_sized(&tail, size);
+            parsed = parse(&tail)?;
         }
-        let metadata = parsed.and_then(|()| typed(footer.finish()?)).map_err(|cause| unreadable(&at, cause))?;
+        let metadata = reading(&at, || parsed.and_then(|()| typed(footer.finish()?)))?;
+        row_count(metadata.metadata()).map_err(|cause| unreadable(&at, cause))?;
         Ok(Self { reader: reader.clone(), at, size, tail, metadata })
     }
 
@@ -81,20 +90,24 @@ impl ParquetFile {
 
     pub fn batches(self, columns: ProjectionMask) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send> {
         let builder = ParquetPushDecoderBuilder::new_with_metadata(self.metadata.clone());
-        let decoder = builder.with_projection(columns).with_batch_size(BATCH_ROWS).build();
-        let mut decoder = decoder.map_err(|cause| unreadable(&self.at, cause))?;
-        Ok(std::iter::from_fn(move || self.next_batch(&mut decoder).transpose()))
+        let mut decoder =
+            Some(reading(&self.at, || builder.with_projection(columns).with_batch_size(BATCH_ROWS).build())?);
+        Ok(std::iter::from_fn(move || {
+            let batch = self.next_batch(decoder.as_mut()?);
+            decoder.take_if(|_| batch.is_err());
+            batch.transpose()
+        }))
     }
 
     fn next_batch(&self, decoder: &mut ParquetPushDecoder) -> Result<Option<RecordBatch>> {
-        let damaged = |cause| unreadable(&self.at, cause);
         loop {
-            match decoder.try_decode().map_err(damaged)? {
+            match reading(&self.at, || decoder.try_decode())? {
                 DecodeResult::Data(batch) => return Ok(Some(batch)),
                 DecodeResult::Finished => return Ok(None),
                 DecodeResult::NeedsData(ranges) => {
-                    let parts = self.read(&ranges)?;
-                    decoder.push_ranges(ranges, parts).map_err(damaged)?;
+                    let chunks = self.read(&ranges)?;
+                    reading(&self.at, || chunks.iter().try_for_each(|chunk| check_parquet_pages(chunk)))?;
+                    reading(&self.at, || decoder.push_ranges(ranges, chunks))?;
                 }
             }
         }
@@ -127,6 +140,11 @@ impl ParquetFile {
         };
         Ok(ranges.iter().map(cut).collect())
     }
+}
+
+pub fn row_count(footer: &ParquetMetaData) -> Result<i64, &'static str> {
+    let add = |sum: i64, group: &RowGroupMetaData| sum.checked_add(group.num_rows()).filter(|_| group.num_rows() >= 0);
+    footer.row_groups().iter().try_fold(0, add).ok_or("its footer has no valid number of rows")
 }
 
 /// Types come from Parquet's own schema, as they do in the engines.

@@ -1,4 +1,7 @@
 //! A file's path as a table keeps it: relative if it lies in the table's folder, and otherwise absolute or a URL.
+use std::path::Path;
+use std::sync::Arc;
+
 use lakereflex_core::{Error, Location, Result};
 
 /// The scheme and the rest of `scheme:/…`.
@@ -70,13 +73,40 @@ pub fn locate(root: &Location, path: &str) -> Result<Location> {
     })
 }
 
+/// Whether a file lies in one of the folders, also once any links on local disk are followed.
+fn lies_in(at: &Location, folders: &[Location]) -> bool {
+    let (path, inner) = (Path::new(at.key()), folders.iter().find_map(|folder| at.relative_to(folder)));
+    let is_direct = |inner: &str| !path.ancestors().take(inner.split('/').count()).any(Path::is_symlink);
+    if at.bucket().or(at.name_node()).is_some() || inner.is_some_and(is_direct) {
+        return inner.is_some();
+    }
+    match path.canonicalize() {
+        Ok(real) => folders.iter().any(|folder| folder.bucket().is_none() && real.starts_with(folder.key())),
+        // Reading it will say what is wrong.
+        Err(_) => inner.is_some(),
+    }
+}
+
 /// `folders` are the config's. With none given, there is no limit.
 pub fn check_allowed(at: &Location, folders: Option<&[Location]>) -> Result<()> {
-    match folders.is_none_or(|folders| folders.iter().any(|folder| at.relative_to(folder).is_some())) {
+    match folders.is_none_or(|folders| lies_in(at, folders)) {
         true => Ok(()),
         false => Err(Error::bad_data(format!(
             "it names the file {at}, which lies outside the locations that the config allows"
         ))
-        .with_hint("if the table's readers may see that file, add its folder to read_from")),
+        .with_hint("if the table's readers may see that file, add its folder to the read_from of its [[sync]] entry")),
     }
+}
+
+/// The folders whose files a table may have us read, or `None` for all.
+pub type ReadFrom = Option<Arc<[Location]>>;
+
+pub fn only_from(root: &Location) -> ReadFrom {
+    Some([root.as_folder()].into())
+}
+
+/// Where a kept path leads, if it may be read.
+pub fn allowed(root: &Location, path: &str, folders: &ReadFrom) -> Result<Location> {
+    let at = locate(root, path)?;
+    check_allowed(&at, folders.as_deref()).map(|()| at)
 }

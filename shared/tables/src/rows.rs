@@ -12,6 +12,7 @@ use roaring::RoaringTreemap;
 use crate::conform::{Finder, conform_struct, message};
 use crate::iceberg::DeleteReader;
 use crate::parquet_file::{ParquetFile, unreadable};
+use crate::paths::{ReadFrom, allowed, only_from};
 use crate::reader::{Reader, missing};
 use crate::schema::Field;
 use crate::{DataFile, Head, small_files};
@@ -23,6 +24,7 @@ const GETS_AT_ONCE: usize = 16;
 pub struct Rows {
     reader: Reader,
     root: Location,
+    read_from: ReadFrom,
     delete_files: Option<Arc<DeleteReader>>,
 }
 
@@ -30,16 +32,16 @@ impl Rows {
     pub fn new(store: &Arc<dyn Store>, head: &Head) -> Self {
         let reader = Reader::new(store);
         let delete_files = head.iceberg.clone().map(|version| DeleteReader::new(reader.clone(), version).into());
-        Self { reader, root: head.root.clone(), delete_files }
+        Self { reader, root: head.root.clone(), read_from: head.read_from.clone(), delete_files }
     }
 
     /// For a table with no log.
     pub fn plain(store: &Arc<dyn Store>, root: &Location) -> Self {
-        Self { reader: Reader::new(store), root: root.clone(), delete_files: None }
+        Self { reader: Reader::new(store), root: root.clone(), read_from: only_from(root), delete_files: None }
     }
 
     pub fn open(&self, file: &DataFile) -> Result<ParquetFile> {
-        ParquetFile::open(&self.reader, file.location(&self.root)?, file.size)
+        ParquetFile::open(&self.reader, allowed(&self.root, &file.path, &self.read_from)?, file.size)
     }
 
     /// Gives `take` a file's live rows, in order, as `columns`.
@@ -74,7 +76,7 @@ impl Rows {
         // On disk each takes a thread, and there is no latency to hide.
         let at_once = if self.root.bucket().is_some() { GETS_AT_ONCE } else { 1 };
         let get = async |file: &DataFile| {
-            let at = file.location(&self.root)?;
+            let at = allowed(&self.root, &file.path, &self.read_from)?;
             let (body, _) = self.reader.store.get(&at).await?.ok_or_else(|| missing(&at))?;
             Ok::<_, Error>((at, body))
         };
@@ -89,7 +91,7 @@ impl Rows {
     pub fn deleted(&self, file: &DataFile, parquet: &ParquetFile) -> Result<RoaringTreemap> {
         match (&file.deletes, &self.delete_files) {
             (Some(vector), _) => vector
-                .positions(&self.reader, &self.root)
+                .positions(&self.reader, &self.root, &self.read_from)
                 .map_err(|error| error.context(format!("the deletion vector of {}", parquet.location()))),
             (None, Some(delete_files)) => delete_files.positions(file, parquet),
             (None, None) => Ok(RoaringTreemap::new()),

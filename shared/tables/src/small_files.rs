@@ -3,18 +3,19 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use bytes::Bytes;
+use lakereflex_core::damage::{check_parquet_footer, check_parquet_pages, contained};
 use lakereflex_core::{Location, Result};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::column::page::{PageIterator, PageReader};
-use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{
     ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy, RowGroupMetaData,
 };
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use crate::conform::{conform_struct, message};
-use crate::parquet_file::{typed, unreadable};
+use crate::parquet_file::{reading, row_count, typed, unreadable};
 use crate::schema::Field;
 
 const BATCH_ROWS: usize = 8192;
@@ -42,7 +43,7 @@ impl PageIterator for Pages {}
 
 impl RowGroups for Alike<'_> {
     fn num_rows(&self) -> usize {
-        self.row_groups().map(|group| group.num_rows() as usize).sum()
+        self.row_groups().fold(0, |sum, group| sum.saturating_add(group.num_rows() as usize))
     }
 
     fn column_chunks(&self, column: usize) -> ParquetResult<Box<dyn PageIterator>> {
@@ -77,17 +78,28 @@ impl Alike<'_> {
     }
 }
 
+fn footer(body: &Bytes) -> Result<ParquetMetaData, Box<dyn std::error::Error>> {
+    check_parquet_footer(body)?;
+    let options = ParquetMetaDataOptions::new().with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
+    let footer = ParquetMetaDataReader::new().with_metadata_options(Some(options)).parse_and_finish(body)?;
+    for (start, length) in footer.row_groups().iter().flat_map(|group| group.columns()).map(|chunk| chunk.byte_range())
+    {
+        check_parquet_pages(
+            body.get(start as usize..(start + length) as usize).ok_or("a column lies outside the file")?,
+        )?;
+    }
+    row_count(&footer)?;
+    Ok(footer)
+}
+
 /// Gives `take` all rows of these files, in order, as `columns`.
 pub fn read(
     files: Vec<(Location, Bytes)>,
     columns: &[Field],
     mut take: impl FnMut(RecordBatch) -> Result<()>,
 ) -> Result<()> {
-    let parse = |(at, body): (Location, Bytes)| {
-        let options = ParquetMetaDataOptions::new().with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
-        let footer = ParquetMetaDataReader::new().with_metadata_options(Some(options)).parse_and_finish(&body);
-        Ok(Whole { footer: footer.map_err(|cause| unreadable(&at, cause))?, at, body: body.into() })
-    };
+    let parse =
+        |(at, body): (Location, Bytes)| Ok(Whole { footer: reading(&at, || footer(&body))?, at, body: body.into() });
     let files = files.into_iter().map(parse).collect::<Result<Vec<_>>>()?;
     for run in files.chunk_by(|a, b| a.footer.file_metadata().schema() == b.footer.file_metadata().schema()) {
         let failed = |cause: String| match run.len() {
@@ -95,7 +107,9 @@ pub fn read(
             count => unreadable(&run[0].at, format!("in it, or in one of the {} files after it: {cause}", count - 1)),
         };
         let (alike, mut rows) = (Alike(run), 0);
-        for batch in alike.batches().map_err(|cause: ParquetError| failed(cause.to_string()))? {
+        let damaged = |cause: &str| failed(cause.to_owned());
+        let mut batches = contained(|| alike.batches()).map_err(damaged)?.map_err(|cause| failed(cause.to_string()))?;
+        while let Some(batch) = contained(|| batches.next()).map_err(damaged)? {
             let batch = batch
                 .and_then(|batch| conform_struct(columns, &batch.into()))
                 .map_err(|cause| failed(message(cause)))?;

@@ -42,7 +42,7 @@ pub struct Source {
     pub metadata: Option<Location>,
     /// Whether an Iceberg table's recorded paths are to be rebased on `root`.
     pub is_moved: bool,
-    /// The folders whose manifests and delete files may be read. `None` sets no limit.
+    /// The folders whose files may be read. `None` sets no limit.
     pub read_from: Option<Vec<Location>>,
 }
 
@@ -80,7 +80,8 @@ impl Table {
         let metadata = match &source.metadata {
             Some(file) => Metadata::read(&**store, file).await?,
             None if delta::exists(&**store, &source.root).await? => {
-                return Ok(Self::Delta(delta::Table::open(store, &source.root, at).await?.into()));
+                let read_from = source.read_from.as_deref().map(Into::into);
+                return Ok(Self::Delta(delta::Table::open_within(store, &source.root, read_from, at).await?.into()));
             }
             None => iceberg::current(&**store, &source.root).await?,
         };

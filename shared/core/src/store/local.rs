@@ -2,7 +2,7 @@ use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, ErrorKind, IoSlice, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
@@ -19,6 +19,7 @@ const PAGE: usize = 1_000;
 const TEMPORARY: &str = ".lakereflex-";
 
 /// Files on local disk. A write shows whole or not at all, also between processes; it is not synced to the device.
+/// Reads follow links. Writes and deletes pass through no link and no `..`.
 pub struct LocalStore;
 
 async fn on_path<T: Send + 'static>(
@@ -57,7 +58,17 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new("/"))
 }
 
+/// The links in what users name are resolved when it is parsed, so any that is left lies in a table, or leads to one.
+fn check_direct(path: &Path) -> io::Result<()> {
+    let is_detour =
+        |folder: &&Path| folder.components().next_back() == Some(Component::ParentDir) || folder.is_symlink();
+    let Some(detour) = path.ancestors().skip(1).find(is_detour) else { return Ok(()) };
+    let error = Error::bad_data(format!("{} leads to another folder, so nothing is changed there", detour.display()));
+    Err(io::Error::other(error.with_hint("put a real folder in its place, or name the one that it leads to")))
+}
+
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
+    check_direct(path)?;
     let mut builder = tempfile::Builder::new();
     builder.prefix(TEMPORARY).permissions(Permissions::from_mode(0o666));
     // Making a folder locks its parent even if it exists, which would queue up all writers.
@@ -222,7 +233,7 @@ impl Store for LocalStore {
     }
 
     async fn delete(&self, at: &Location) -> Result<()> {
-        on_path(at, |path| if_found(fs::remove_file(path)).map(drop)).await
+        on_path(at, |path| check_direct(path).and_then(|()| if_found(fs::remove_file(path))).map(drop)).await
     }
 
     async fn abandon_uploads(&self, folder: &Location, before: Duration, _: IsOurs) -> Result<u64> {

@@ -11,8 +11,8 @@ const MAX_FIELDS: usize = 50_000;
 
 /// `None` if the header goes on past the sample.
 pub fn shape(content: &Sample) -> Option<Shape> {
-    let schema = match lakereflex_core::avro::open(&content.bytes[..]) {
-        Ok(reader) => serde_json::to_value(reader.writer_schema()).unwrap_or_default(),
+    let schema = match lakereflex_core::avro::writer_schema(&content.bytes[..]) {
+        Ok(schema) => serde_json::to_value(schema).unwrap_or_default(),
         Err(cause) => {
             return content.is_whole.then(|| Shape::refused(Format::Avro, format!("its header is damaged: {cause}")));
         }

@@ -1,12 +1,8 @@
 //! Parquet and ORC, whose schema is in their footer.
-use std::cell::Cell;
-use std::io::{self, Cursor};
-
 use arrow::datatypes::{DataType, Fields};
 use bytes::Bytes;
 use lakereflex_core::Result;
-use orc_rust::reader::ChunkReader;
-use orc_rust::schema::{DataType as OrcType, NamedColumn};
+use lakereflex_core::damage::{check_parquet_footer, contained};
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
@@ -19,7 +15,7 @@ use lakereflex_schema::types::{Field, Type};
 const MAX_FOOTER: u64 = 128 << 20;
 
 /// What the last bytes of a file gave.
-enum Footer {
+pub enum Footer {
     Read(Shape),
     /// This many are needed.
     Longer(u64),
@@ -53,10 +49,12 @@ async fn from_footer(
 pub async fn parquet(object: &mut Object<'_>, first_read: u64) -> Result<Option<Shape>> {
     from_footer(object, Format::Parquet, first_read, |tail, size| {
         let mut reader = ParquetMetaDataReader::new();
-        match reader.try_parse_sized(tail, size).and_then(|()| parquet_fields(&reader.finish()?)) {
-            Ok(fields) => Footer::Read(Shape::new(Format::Parquet, Reading::Parquet, fields)),
-            Err(ParquetError::NeedMoreData(needed)) => Footer::Longer(needed as u64),
-            Err(cause) => Footer::Damaged(cause.to_string()),
+        let read = || reader.try_parse_sized(tail, size).and_then(|()| parquet_fields(&reader.finish()?));
+        match check_parquet_footer(tail).and_then(|()| Ok(contained(read)?)) {
+            Ok(Ok(fields)) => Footer::Read(Shape::new(Format::Parquet, Reading::Parquet, fields)),
+            Ok(Err(ParquetError::NeedMoreData(needed))) => Footer::Longer(needed as u64),
+            Ok(Err(cause)) => Footer::Damaged(cause.to_string()),
+            Err(cause) => Footer::Damaged(cause),
         }
     })
     .await
@@ -132,75 +130,6 @@ impl Leaves<'_> {
     }
 }
 
-/// A file of which only the end is at hand.
-struct Tail<'a> {
-    bytes: &'a Bytes,
-    size: u64,
-    /// How much of the end a read asked for in vain.
-    needed: Cell<Option<u64>>,
-}
-
-impl ChunkReader for Tail<'_> {
-    type T = Cursor<Bytes>;
-
-    fn len(&self) -> u64 {
-        self.size
-    }
-
-    fn get_read(&self, offset: u64) -> io::Result<Self::T> {
-        let from_end = self.size.checked_sub(offset).ok_or(io::ErrorKind::UnexpectedEof)?;
-        let start = self.bytes.len().checked_sub(from_end as usize).ok_or(io::ErrorKind::UnexpectedEof);
-        self.needed.set(start.is_err().then_some(from_end));
-        Ok(Cursor::new(self.bytes.slice(start?..)))
-    }
-
-    /// The library's own would first allocate whatever length the file claims.
-    fn get_bytes(&self, offset: u64, length: u64) -> io::Result<Bytes> {
-        let rest = self.get_read(offset)?.into_inner();
-        (length <= rest.len() as u64).then(|| rest.slice(..length as usize)).ok_or(io::ErrorKind::UnexpectedEof.into())
-    }
-}
-
 pub async fn orc(object: &mut Object<'_>) -> Result<Option<Shape>> {
-    from_footer(object, Format::Orc, BLOCK, |bytes, size| {
-        let mut tail = Tail { bytes, size, needed: Cell::new(None) };
-        match (orc_rust::reader::metadata::read_metadata(&mut tail), tail.needed.get()) {
-            (Ok(footer), _) => {
-                Footer::Read(Shape::new(Format::Orc, Reading::Orc, orc_fields(footer.root_data_type().children())))
-            }
-            (_, Some(needed)) => Footer::Longer(needed),
-            (Err(cause), None) => Footer::Damaged(cause.to_string()),
-        }
-    })
-    .await
-}
-
-fn orc_fields(columns: &[NamedColumn]) -> Vec<Field> {
-    columns.iter().map(|column| Field::new(column.name(), orc_kind(column.data_type()))).collect()
-}
-
-fn orc_kind(held: &OrcType) -> Type {
-    Type::leaf(match held {
-        OrcType::Boolean { .. } => "boolean",
-        OrcType::Byte { .. } => "tinyint",
-        OrcType::Short { .. } => "smallint",
-        OrcType::Int { .. } => "int",
-        OrcType::Long { .. } => "bigint",
-        OrcType::Float { .. } => "float",
-        OrcType::Double { .. } => "double",
-        OrcType::String { .. } | OrcType::Varchar { .. } | OrcType::Char { .. } => "string",
-        OrcType::Binary { .. } => "binary",
-        OrcType::Date { .. } => "date",
-        OrcType::Timestamp { .. } => "timestamp",
-        // Hive 0.11 stored none, and meant these.
-        OrcType::Decimal { precision: 0, .. } => "decimal(38,18)",
-        OrcType::Decimal { precision, scale, .. } => return Type::Leaf(format!("decimal({precision},{scale})")),
-        OrcType::Struct { children, .. } => return Type::Struct(orc_fields(children)),
-        OrcType::List { child, .. } => return Type::List(orc_kind(child).into()),
-        OrcType::Map { key, value, .. } => return Type::Map(orc_kind(key).into(), orc_kind(value).into()),
-        OrcType::TimestampWithLocalTimezone { .. } => {
-            return Type::Unreadable("a timestamp with local time zone".to_owned());
-        }
-        OrcType::Union { .. } => return Type::Unreadable("a union".to_owned()),
-    })
+    from_footer(object, Format::Orc, BLOCK, super::orc::footer).await
 }

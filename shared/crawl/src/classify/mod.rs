@@ -5,6 +5,7 @@ mod delimited;
 mod json;
 mod logs;
 mod object;
+mod orc;
 mod others;
 
 use std::io::{Cursor, Read};

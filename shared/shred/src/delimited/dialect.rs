@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use lakereflex_core::config::TextSettings;
 
@@ -134,11 +134,11 @@ pub fn sniff(text: &[u8], is_whole: bool, name: &str, settings: &TextSettings) -
 }
 
 fn names(header: Option<&Row>, width: usize) -> Vec<String> {
-    let mut taken = HashSet::new();
+    let (mut taken, mut numbers) = (HashSet::new(), HashMap::new());
     let name = |column: usize| {
         let written = header.map(|header| header.cells[column].trim()).filter(|name| !name.is_empty());
         let name = written.map_or_else(|| format!("col{column}"), str::to_owned);
-        let numbered = (2..).map(|number| format!("{name}_{number}"));
+        let numbered = numbers.entry(name.clone()).or_insert(2..).map(|number| format!("{name}_{number}"));
         std::iter::once(name.clone()).chain(numbered).find(|name| taken.insert(name.clone())).unwrap_or_default()
     };
     (0..width).map(name).collect()

@@ -68,7 +68,7 @@ fn is_run_of_years(cells: &[String]) -> bool {
         .map(|cell| cell.trim().parse::<i32>().ok())
         .collect();
     let is_next = |pair: &[Option<i32>]| {
-        pair[0].zip(pair[1]).is_some_and(|(a, b)| (1800..2200).contains(&a) && (1..=10).contains(&(b - a).abs()))
+        pair[0].zip(pair[1]).is_some_and(|(a, b)| (1800..2200).contains(&a) && (1..=10).contains(&b.abs_diff(a)))
     };
     (2..cells.len()).contains(&numbers.len()) && numbers.windows(2).all(is_next)
 }

@@ -75,7 +75,7 @@ impl<R: BufRead> Rows<R> {
                     }
                     None => {}
                 }
-                input = &input[..memchr::memchr(delimiter, input).map_or(input.len(), |at| at + 1)];
+                input = &input[..memchr::memchr3(delimiter, b'\n', b'\r', input).map_or(input.len(), |at| at + 1)];
             }
             let (result, read, written, ended) =
                 self.parser.read_record(input, &mut self.cells[filled..], &mut self.ends[self.width..]);

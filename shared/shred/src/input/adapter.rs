@@ -47,6 +47,8 @@ impl Lines<'_> {
 }
 
 pub trait Adapter: Send {
+    const MAY_BE_ALL_BROKEN: bool = false;
+
     /// Takes one step, or gives `false` at the end of the input.
     fn advance(&mut self, lines: &mut Lines) -> Result<bool>;
 }
@@ -55,6 +57,8 @@ pub struct Adapted<'a, A> {
     adapter: A,
     lines: Lines<'a>,
     given: usize,
+    /// Before those in `lines`.
+    records: u64,
     is_done: bool,
     places: &'a Places,
 }
@@ -62,7 +66,7 @@ pub struct Adapted<'a, A> {
 impl<'a, A: Adapter> Adapted<'a, A> {
     pub fn new(adapter: A, rejects: Rejects<'a>, places: &'a Places) -> Self {
         let lines = Lines { text: Vec::new(), start: 0, places: Vec::new(), rejects };
-        Self { adapter, lines, given: 0, is_done: false, places }
+        Self { adapter, lines, given: 0, records: 0, is_done: false, places }
     }
 
     pub fn into_rejects(self) -> Rejects<'a> {
@@ -77,7 +81,14 @@ impl<A: Adapter> Read for Adapted<'_, A> {
             self.lines.text.clear();
             while self.lines.text.len() < BATCH && !self.is_done {
                 self.is_done = !self.adapter.advance(&mut self.lines).map_err(io::Error::other)?;
+                if !A::MAY_BE_ALL_BROKEN {
+                    self.lines
+                        .rejects
+                        .check_count(self.records + self.lines.places.len() as u64)
+                        .map_err(io::Error::other)?;
+                }
             }
+            self.records += self.lines.places.len() as u64;
             self.places.0.lock().unwrap_or_else(PoisonError::into_inner).extend(self.lines.places.drain(..));
         }
         let count = (&self.lines.text[self.given..]).read(buffer)?;

@@ -1,7 +1,8 @@
-use std::io::{ErrorKind, Read};
+use std::io::{self, Cursor, ErrorKind, Read};
 
 use lakereflex_core::Result;
 
+use crate::MAX_RECORD_BYTES;
 use crate::buffer::Buffer;
 use crate::json::{Framing, PADDING, Text, guess_boundary};
 
@@ -39,13 +40,37 @@ impl<'a> Chunks<'a> {
         let text = Text::pad(buffer, filled, self.is_done);
         let index = self.index;
         self.index += 1;
-        let document = *self.document.get_or_insert_with(|| Framing::detect(text));
+        let document = match self.document {
+            Some(document) => document,
+            None => self.detect(text).inspect_err(|_| self.is_done = true)?,
+        };
         let framing = if index == 0 { Some(document) } else { self.was_cut_well.then(|| document.midway()) };
         let cut = if self.is_done { None } else { guess_boundary(text, document) };
         self.was_cut_well = cut.is_some();
         let len = cut.unwrap_or(filled);
         self.leftover.extend_from_slice(&buffer[len..filled]);
         Ok(Some(Chunk { index, len, is_last: self.is_done, framing }))
+    }
+
+    /// Looks past the first chunk where that cannot tell, so that the records do not depend on its size.
+    fn detect(&mut self, first: Text) -> Result<Framing> {
+        let (mut found, mut is_sure) = Framing::detect(first);
+        if !is_sure && !self.is_done {
+            let (mut text, mut len) = (first.content().to_vec(), first.len());
+            while !is_sure && len <= MAX_RECORD_BYTES {
+                let wanted = len.min(MAX_RECORD_BYTES + PADDING - len);
+                let is_last = self.input.by_ref().take(wanted as u64).read_to_end(&mut text)? < wanted;
+                len = text.len();
+                text.resize(len + PADDING, 0);
+                (found, is_sure) = Framing::detect(Text::pad(&mut text, len, is_last));
+                is_sure |= is_last;
+                text.truncate(len);
+            }
+            let mut ahead = Cursor::new(text);
+            ahead.set_position(first.len() as u64);
+            self.input = Box::new(ahead.chain(std::mem::replace(&mut self.input, Box::new(io::empty()))));
+        }
+        Ok(*self.document.insert(found))
     }
 
     fn fill(&mut self, buffer: &mut Buffer) -> Result<usize> {

@@ -12,6 +12,8 @@ use crate::batch::{Batch, Slot};
 
 /// After this much text, the columns are sized for the rest.
 const SAMPLE: usize = 256 << 10;
+/// The longest that a log line's `[INFO]` is taken to be.
+const MAX_TAG: usize = 256;
 
 /// Where the parser stands between two records.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,15 +28,17 @@ pub enum Framing {
 impl Framing {
     /// From the start of the input. A text that opens with an array is that array's elements, unless
     /// more follows it and it holds no objects: then it is JSON Lines whose records are arrays.
-    pub fn detect(text: Text) -> Self {
+    /// Also says whether more text could not change that.
+    pub fn detect(text: Text) -> (Self, bool) {
         let bytes = text.bytes;
         let mut start = skip_filler(bytes, 0);
         // A comment, a title or a log line above an array is set aside, and changes nothing else.
         while start < text.len() && is_junk(text, start) {
             start = skip_filler(bytes, line_end(text, start));
         }
+        let is_followed = |end| skip_filler(bytes, end) + "\u{feff}".len() < text.len();
         if bytes[start] != b'[' {
-            return Self::Values;
+            return (Self::Values, bytes[start] == b'{' || skip_value(bytes, start, 0).is_ok_and(is_followed));
         }
         let first = skip_space(bytes, start + 1);
         let is_document = match bytes[first] {
@@ -45,7 +49,11 @@ impl Framing {
             }
             _ => !skip_value(bytes, start, 0).is_ok_and(|end| skip_filler(bytes, end) < text.len()),
         };
-        if is_document { Self::BetweenArrays } else { Self::Values }
+        if is_document {
+            (Self::BetweenArrays, bytes[first] == b'{')
+        } else {
+            (Self::Values, skip_value(bytes, start, 0).is_ok_and(is_followed))
+        }
     }
 
     /// Where the parser most likely stands in the middle of such a text.
@@ -65,11 +73,20 @@ fn is_junk(text: Text, start: usize) -> bool {
         b'{' => false,
         b'[' => {
             let first = skip_space(bytes, start + 1);
-            let is_tag = bytes[first..].iter().find(|byte| b"]{[\"\r\n\0".contains(byte)) == Some(&b']');
+            let is_tag = bytes[first..]
+                .iter()
+                .take(MAX_TAG.saturating_sub(first - start))
+                .find(|byte| b"]{[\"\r\n\0".contains(byte))
+                == Some(&b']');
             is_tag && bytes[first] != b']' && !is_whole(first, b",]")
         }
         _ => !is_whole(start, b"\r\n"),
     }
+}
+
+fn may_be_cut_tag(text: Text, start: usize) -> bool {
+    let rest = &text.content()[start + 1..];
+    !text.is_last && rest.len() < MAX_TAG && !rest.iter().any(|byte| b"]{[\"".contains(byte))
 }
 
 pub struct Reject {
@@ -137,10 +154,11 @@ pub fn parse(text: Text, mut framing: Framing, maps: &Arc<Maps>, spare: Slot) ->
         }
         at = start + 1;
         match (bytes[start], framing) {
+            (b'[', Framing::BetweenArrays) if may_be_cut_tag(text, start) => break before_blanks(bytes, start),
             (b'[', Framing::BetweenArrays) if !is_junk(text, start) => framing = Framing::InArray,
             (b']', Framing::InArray) => framing = Framing::BetweenArrays,
             (b',', Framing::InArray) => {}
-            (b',', _) if matches!(last_token_byte(bytes, start), None | Some(b'}' | b']')) => {}
+            (b',', _) if matches!(last_token_byte(bytes, start).or(text.lead.token), None | Some(b'}' | b']')) => {}
             (first, _) => {
                 let is_container = matches!(first, b'{' | b'[');
                 let ends_well = |end| if is_container { Ok(()) } else { check_scalar_end(text, framing, end) };

@@ -25,13 +25,40 @@ pub struct Text<'a> {
     bytes: &'a [u8],
     /// Whether the input ends here.
     is_last: bool,
+    lead: Lead,
+}
+
+/// What recovery needs to know of the input before a stretch.
+#[derive(Clone, Copy, Default)]
+pub struct Lead {
+    /// The last that is not white space.
+    token: Option<u8>,
+    /// Whether the very last byte is `[`.
+    opens_array: bool,
+}
+
+impl Lead {
+    /// Of what follows `text`, which this one led to.
+    pub fn after(self, text: &[u8]) -> Self {
+        let opens_array = text.last().map_or(self.opens_array, |byte| *byte == b'[');
+        Self { token: last_token_byte(text, text.len()).or(self.token), opens_array }
+    }
+
+    /// Whether `text` could read otherwise after this than at the start of the input.
+    pub fn bears_on(self, text: &[u8]) -> bool {
+        self.opens_array || text.iter().find(|byte| !is_space(**byte)) == Some(&b',')
+    }
 }
 
 impl<'a> Text<'a> {
     /// Pads the first `len` bytes of `buffer`, over whatever follows them.
     pub fn pad(buffer: &'a mut [u8], len: usize, is_last: bool) -> Self {
         buffer[len..len + PADDING].fill(0);
-        Self { bytes: &buffer[..len + PADDING], is_last }
+        Self { bytes: &buffer[..len + PADDING], is_last, lead: Lead::default() }
+    }
+
+    pub fn following(self, lead: Lead) -> Self {
+        Self { lead, ..self }
     }
 
     pub fn len(&self) -> usize {

@@ -119,7 +119,10 @@ fn end_of_lines(text: Text, start: usize, first_line_end: usize, framing: Framin
     let indent = match is_alone && bytes[next] == b'"' {
         // Printers differ on where such a bracket goes, but not on indenting the members further.
         true => blanks.max((next - line_start(next)).saturating_sub(1)),
-        false => blanks + usize::from(bytes[..start - blanks].ends_with(b"[")),
+        false => {
+            blanks
+                + usize::from(if start == blanks { text.lead.opens_array } else { bytes[start - blanks - 1] == b'[' })
+        }
     };
     let is_deeper = |at: usize| at - line_start(at) > indent;
     let leaves_open = matches!(bytes[before_blanks(bytes, end) - 1], b'{' | b'[' | b':');
@@ -137,6 +140,9 @@ fn end_of_lines(text: Text, start: usize, first_line_end: usize, framing: Framin
             let closers = bytes[next..].iter().take_while(|byte| b"]}".contains(byte)).count();
             if let Some(own) = bytes[next..next + closers].iter().position(|&byte| byte == closer) {
                 return next + own + 1;
+            }
+            if next + closers == text.len() && !text.is_last {
+                break;
             }
             let first = if bytes[next] == b',' { skip_blanks(bytes, next + 1) } else { next };
             let ends_the_array = framing == Framing::InArray && bytes[next] == b']' && next - line_start(next) < indent;

@@ -81,6 +81,11 @@ impl Dimension {
         (bytes <= 1 << 30).ok_or_else(too_large)
     }
 
+    /// A row with no values still takes a place in the index.
+    pub(crate) fn size_of(piece: &Piece) -> u64 {
+        (piece.batch.size() as u64).max(u64::from(piece.rows) * 16)
+    }
+
     /// Each field of `on`, and the name of its column in any case.
     pub fn key_columns(lookup: &Lookup) -> impl Iterator<Item = (&Written, String)> {
         lookup.on.iter().map(|(field, column)| {
@@ -93,7 +98,7 @@ impl Dimension {
     pub fn new(pieces: impl Iterator<Item = Piece>, lookup: &Lookup) -> Result<Self> {
         let (mut batch, mut size) = (Batch::default(), 0);
         for piece in pieces {
-            size += piece.batch.size() as u64;
+            size += Self::size_of(&piece);
             Self::check_size(size)?;
             batch.append(&piece.load()?);
         }

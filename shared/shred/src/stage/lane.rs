@@ -25,6 +25,7 @@ pub enum Keep {
     /// Only the schema is wanted.
     #[default]
     Nothing,
+    /// Not encoded, for a dimension.
     Values,
     /// Encoded, where there are enough for a row group.
     Sealed(Compression),

@@ -15,14 +15,14 @@ use lakereflex_schema::Maps;
 
 use super::records::{Origin, Records};
 use super::turn::{Stop, Turn};
-use super::{Outcome, Settings, too_many_paths};
+use super::{Keep, Outcome, Settings, too_many_paths};
 use crate::batch::{Batch, Slot};
 use crate::buffer::Buffer;
 use crate::encode::Encoder;
 use crate::input::{Chunk, Chunks, Places};
-use crate::json::{self, Framing, PADDING, Parsed, Text, largest_array, widen_maps};
+use crate::json::{self, Framing, Lead, PADDING, Parsed, Text, largest_array, widen_maps};
 use crate::shape::Slice;
-use crate::{SetAside, Shape, Spool};
+use crate::{Dimension, SetAside, Shape, Spool};
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -150,17 +150,24 @@ impl<'a> Run<'a> {
 
     /// Gives what the buffer holds, or `None` if the run has stopped.
     fn parse_in_turn(&self, chunk: &Chunk, buffer: &mut Buffer, spare: Slot) -> Result<Option<(Parsed, Origin)>> {
-        let parse =
-            |buffer: &mut [u8], len, framing, spare| self.parse(Text::pad(buffer, len, chunk.is_last), framing, spare);
-        let guessed = chunk.framing.map(|framing| parse(buffer, chunk.len, framing, spare));
+        let parse = |buffer: &mut [u8], len, (framing, lead), spare| {
+            self.parse(Text::pad(buffer, len, chunk.is_last).following(lead), framing, spare)
+        };
+        let guessed = chunk.framing.map(|framing| parse(buffer, chunk.len, (framing, Lead::default()), spare));
         let waited =
             self.turn_passed.wait_while(lock(&self.turn), |turn| turn.index != chunk.index && turn.stop.is_none());
         let mut turn = waited.unwrap_or_else(PoisonError::into_inner);
         if turn.stop.is_some() {
             return Ok(None);
         }
+        if !chunk.is_last && turn.defers(&buffer[..chunk.len]) {
+            self.turn_passed.notify_all();
+            let nothing = parse(buffer, 0, (Framing::Values, Lead::default()), Slot::default());
+            return Ok(Some((nothing, Origin { offset: turn.offset, places: Vec::new() })));
+        }
         let len = turn.carry.len() + chunk.len;
-        let was_right = turn.carry.is_empty() && (chunk.index == 0 || turn.framing == chunk.framing);
+        let was_right = turn.carry.is_empty()
+            && (chunk.index == 0 || turn.framing == chunk.framing && !turn.lead.bears_on(&buffer[..chunk.len]));
         let parsed = match guessed {
             Some(parsed) if was_right => parsed,
             wrong => {
@@ -170,7 +177,7 @@ impl<'a> Run<'a> {
                 joined[len - chunk.len..len].copy_from_slice(&buffer[..chunk.len]);
                 *buffer = joined;
                 let spare = wrong.map(|wrong| wrong.batch.root).unwrap_or_default();
-                parse(buffer, len, turn.framing.unwrap_or(Framing::Values), spare)
+                parse(buffer, len, (turn.framing.unwrap_or(Framing::Values), turn.lead), spare)
             }
         };
         let offset = turn.offset;
@@ -269,6 +276,11 @@ impl<'a> Run<'a> {
         while let Some(more) = waiting.remove(next) {
             all.iter_mut().zip(more).for_each(|(all, more)| all.add(more));
             *next += 1;
+        }
+        for (outcome, _) in all.iter_mut().zip(&self.settings.lanes).filter(|(_, lane)| lane.keep == Keep::Values) {
+            if let Err(error) = Dimension::check_size(outcome.dimension_size()) {
+                *outcome = Outcome::Failed(error);
+            }
         }
         all.iter().any(|outcome| matches!(outcome, Outcome::Staged(_)))
     }

@@ -6,7 +6,7 @@ use lakereflex_core::{Error, Result};
 use lakereflex_schema::Observed;
 
 use crate::batch::Batch;
-use crate::{Blob, MAX_CHILD_TABLES, MAX_PARTITIONS_PER_OBJECT, SetAside};
+use crate::{Blob, Dimension, MAX_CHILD_TABLES, MAX_PARTITIONS_PER_OBJECT, SetAside};
 
 /// Some rows of one partition.
 pub struct Piece {
@@ -68,6 +68,12 @@ impl Outcome {
             Self::TooManyPaths(observed) => Some(observed),
             Self::Failed(_) | Self::Unread => None,
         }
+    }
+
+    /// About the memory that its rows take as a dimension.
+    pub(super) fn dimension_size(&self) -> u64 {
+        let Self::Staged(staged) = self else { return 0 };
+        staged.tables.values().flat_map(|table| table.partitions.values().flatten()).map(Dimension::size_of).sum()
     }
 
     pub(super) fn add_broken(&mut self, broken: &SetAside) {

@@ -2,7 +2,8 @@
 use lakereflex_core::{Error, Result};
 
 use crate::MAX_RECORD_BYTES;
-use crate::json::{Framing, Parsed, largest_array};
+use crate::json::{Framing, Lead, Parsed, largest_array};
+use crate::rejects::check_broken_count;
 
 /// So much text with no object in it is enough to say that it is not JSON.
 const ENOUGH_TO_JUDGE: u64 = 1 << 20;
@@ -19,7 +20,10 @@ pub struct Turn {
     /// The start of a record that the last chunk did not finish, and its offset.
     pub carry: Vec<u8>,
     pub offset: u64,
+    /// How much of the carry has been parsed.
+    tried: usize,
     pub framing: Option<Framing>,
+    pub lead: Lead,
     pub records: u64,
     /// Of an array that makes up most of the first record.
     pub record_path: Option<String>,
@@ -33,6 +37,17 @@ pub struct Turn {
 }
 
 impl Turn {
+    /// Takes a chunk unparsed until an unfinished record's text has doubled, so that small chunks do not have it
+    /// parsed again and again.
+    pub fn defers(&mut self, chunk: &[u8]) -> bool {
+        let is_early = self.carry.len() + chunk.len() < (self.tried * 2).min(MAX_RECORD_BYTES);
+        if is_early {
+            self.carry.extend_from_slice(chunk);
+            self.index += 1;
+        }
+        is_early
+    }
+
     pub fn settle(&mut self, parsed: &Parsed, text: &[u8], is_last: bool) -> Result<()> {
         let records = [parsed.longest_record.clone(), parsed.consumed..text.len()];
         if let Some(record) = records.into_iter().find(|record| record.len() > MAX_RECORD_BYTES) {
@@ -56,7 +71,9 @@ impl Turn {
         self.rejected += parsed.rejects.len() as u64;
         self.offset += parsed.consumed as u64;
         self.carry = text[parsed.consumed..].to_vec();
+        self.tried = self.carry.len();
         self.framing = Some(parsed.framing);
+        self.lead = self.lead.after(&text[..parsed.consumed]);
         self.index += 1;
 
         // Bare values among junk are more likely a column of a CSV file than JSON.
@@ -66,6 +83,6 @@ impl Turn {
         if let Some(reason) = self.first_reject.as_ref().filter(|_| self.is_first_reject_junk && is_mostly_junk) {
             return Err(Error::bad_data(format!("it is not JSON {reason}")));
         }
-        Ok(())
+        check_broken_count(self.rejected, self.records, || self.first_reject.clone())
     }
 }

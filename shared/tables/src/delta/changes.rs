@@ -9,8 +9,9 @@ use super::actions::{self, Action};
 use super::engine::{Engine, file_meta};
 use super::live::Live;
 use super::{Mark, head, log, values};
+use crate::paths::allowed;
 use crate::reader::Reader;
-use crate::{Head, Partitions, Values};
+use crate::{DataFile, Head, Partitions, Values};
 
 /// Actions are held in memory. Past this many bytes of commits, a whole read takes less.
 const MAX_COMMIT_BYTES: u64 = 64 << 20;
@@ -22,7 +23,8 @@ pub struct Changes {
 }
 
 /// The newest version, and the way there from `known`. `None` means that the table must be read whole: it was
-/// made anew or partitioned otherwise, commits are gone, or they do not say which partitions they change.
+/// made anew or partitioned otherwise, commits are gone, they do not say which partitions they change, or they
+/// add a file elsewhere, which only a caller who opens the table can allow.
 pub async fn since(store: &Arc<dyn Store>, known: &Head) -> Result<Option<(Head, Changes)>> {
     let crate::head::Mark::Delta(old) = known.mark.clone() else { return Ok(None) };
     let (root, from) = (&known.root, known.version());
@@ -35,7 +37,10 @@ pub async fn since(store: &Arc<dyn Store>, known: &Head) -> Result<Option<(Head,
     if !is_same_log || commits.len() as u64 != newest - from || bytes > MAX_COMMIT_BYTES {
         return Ok(None);
     }
-    let (engine, known) = (Engine::new(Reader::new(store), root.clone()), known.clone());
+    let (engine, known) = (Engine::new(Reader::new(store), root.clone(), known.read_from.clone()), known.clone());
+    if commits.iter().any(|(_, file)| engine.locate(&file.location).is_err()) {
+        return Ok(None);
+    }
     blocking(move || {
         let (mut read, keys) = (Vec::new(), &known.schema.partition_keys);
         let settings = actions::of_commits(&engine, &commits, keys, |action| read.push(action))?;
@@ -50,6 +55,13 @@ pub async fn since(store: &Arc<dyn Store>, known: &Head) -> Result<Option<(Head,
             return Ok(None);
         }
         let mut changes = Changes::default();
+        let is_in_reach = |file: &DataFile| {
+            allowed(&known.root, &file.path, &known.read_from).is_ok()
+                && file.deletes.as_ref().is_none_or(|vector| vector.is_in_reach(&engine))
+        };
+        if read.iter().any(|action| matches!(action, Action::Add(file, _) if !is_in_reach(file))) {
+            return Ok(None);
+        }
         for mut action in read {
             let (Action::Add(_, spelled) | Action::Remove(_, Some(spelled))) = &mut action else { return Ok(None) };
             let Ok(parsed) = values::parse(keys, std::mem::take(spelled)) else { return Ok(None) };
@@ -57,7 +69,7 @@ pub async fn since(store: &Arc<dyn Store>, known: &Head) -> Result<Option<(Head,
             changes.touched.insert(parsed);
             changes.actions.push(action);
         }
-        Ok(Some((head, changes)))
+        Ok(Some((Head { read_from: known.read_from.clone(), ..head }, changes)))
     })
     .await
 }

@@ -23,7 +23,7 @@ use url::Url;
 
 use super::{LOG_FOLDER, head, log, paths};
 use crate::parquet_file::{ParquetFile, unreadable};
-use crate::paths::locate;
+use crate::paths::{ReadFrom, allowed};
 use crate::reader::{Reader, missing};
 
 /// The kernel sees every table here, since a URL cannot spell every key.
@@ -41,6 +41,7 @@ type Listing = (String, Arc<[Entry]>);
 pub struct Engine {
     reader: Reader,
     root: Location,
+    pub read_from: ReadFrom,
     uses_hint: bool,
     /// The log after some name. One listing serves every question, so the answers agree.
     listing: Arc<Mutex<Option<Listing>>>,
@@ -91,8 +92,8 @@ fn flattened<T, I: Iterator<Item = Result<T>>>(items: Result<I>) -> impl Iterato
 }
 
 impl Engine {
-    pub fn new(reader: Reader, root: Location) -> Self {
-        Self { reader, root, uses_hint: true, listing: Arc::default() }
+    pub fn new(reader: Reader, root: Location, read_from: ReadFrom) -> Self {
+        Self { reader, root, read_from, uses_hint: true, listing: Arc::default() }
     }
 
     pub fn without_hint(&self) -> Self {
@@ -107,9 +108,9 @@ impl Engine {
         kernel_error(&self.root, error)
     }
 
-    fn locate(&self, url: &Url) -> Result<Location> {
+    pub fn locate(&self, url: &Url) -> Result<Location> {
         let uri = url.as_str().strip_prefix(ROOT.as_str()).unwrap_or(url.as_str());
-        locate(&self.root, &paths::normal(&self.root, uri)?)
+        allowed(&self.root, &paths::normal(&self.root, uri)?, &self.read_from)
     }
 
     pub fn listing(&self, after: &str) -> Result<Vec<Entry>> {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::engine::{ROOT, kernel_error};
 use super::log::Anchor;
+use crate::paths::only_from;
 use crate::{Format, Head, head};
 
 /// What it takes to go on from a version by reading only the commits after it.
@@ -39,7 +40,7 @@ impl Mark {
         match self.metadata.format_provider() {
             "parquet" => {
                 let (schema, mark) = (super::schema::of(&settings), head::Mark::Delta(self.into()));
-                Ok(Head { root: root.clone(), mark, schema, iceberg: None })
+                Ok(Head { root: root.clone(), mark, schema, iceberg: None, read_from: only_from(root) })
             }
             other => Err(Error::bad_data(format!("its data files are {other}, and not Parquet"))),
         }

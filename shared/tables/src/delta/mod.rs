@@ -29,6 +29,7 @@ pub use log::{LOG_FOLDER, exists, has_commits_after, table_of_commit};
 pub use vector::DeletionVector;
 pub use write::{Definition, Load, Log};
 
+use crate::paths::{ReadFrom, only_from};
 use crate::reader::Reader;
 use crate::schema::Field;
 use crate::{At, Head, Partitions, Values};
@@ -41,8 +42,18 @@ pub struct Table {
 }
 
 impl Table {
+    /// Nothing outside its folder will be read for it.
     pub async fn open(store: &Arc<dyn Store>, root: &Location, at: At) -> Result<Self> {
-        let engine = Engine::new(Reader::new(store), root.clone());
+        Self::open_within(store, root, only_from(root), at).await
+    }
+
+    pub(crate) async fn open_within(
+        store: &Arc<dyn Store>,
+        root: &Location,
+        read_from: ReadFrom,
+        at: At,
+    ) -> Result<Self> {
+        let engine = Engine::new(Reader::new(store), root.clone(), read_from);
         blocking(move || {
             // `_last_checkpoint` is only a hint, and may name a checkpoint that is broken or gone.
             let opened = match Self::read(&engine, at) {
@@ -73,7 +84,8 @@ impl Table {
         let anchor = log::anchor(&engine.listing(&log::padded(version))?, version);
         let mark =
             Mark { version, anchor, metadata: settings.metadata().clone(), protocol: settings.protocol().clone() };
-        Ok(Self { head: mark.into_head(engine.root())?, engine: engine.clone(), snapshot })
+        let head = Head { read_from: engine.read_from.clone(), ..mark.into_head(engine.root())? };
+        Ok(Self { head, engine: engine.clone(), snapshot })
     }
 
     pub async fn files(&self) -> Result<Partitions> {

@@ -1,12 +1,14 @@
 use std::sync::Arc;
 
 use delta_kernel::actions::deletion_vector::DeletionVectorDescriptor;
+use lakereflex_core::damage::contained;
 use lakereflex_core::{Error, Location, Result};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::engine::{Engine, ROOT};
+use crate::paths::ReadFrom;
 use crate::reader::Reader;
 
 /// Where the log says that the positions of a file's deleted rows are.
@@ -34,15 +36,21 @@ impl DeletionVector {
         logged
     }
 
-    pub(crate) fn positions(&self, reader: &Reader, root: &Location) -> Result<RoaringTreemap> {
-        let engine = Engine::new(reader.clone(), root.clone());
-        let read = || {
-            let (storage, rows) = (self.storage.parse()?, self.rows as i64);
-            let vector =
-                DeletionVectorDescriptor::try_new(storage, &self.path_or_inline, self.offset, self.size, rows)?;
-            vector.read(Arc::new(engine.clone()), &ROOT)
-        };
-        let positions = read().map_err(|error| engine.error(error))?;
+    fn descriptor(&self) -> Result<DeletionVectorDescriptor, delta_kernel::Error> {
+        let (storage, rows) = (self.storage.parse()?, self.rows as i64);
+        Ok(DeletionVectorDescriptor::try_new(storage, &self.path_or_inline, self.offset, self.size, rows)?)
+    }
+
+    /// Whether it is inline, or in a file that the engine may read.
+    pub(super) fn is_in_reach(&self, engine: &Engine) -> bool {
+        let file = contained(|| self.descriptor().ok()?.absolute_path(&ROOT).ok());
+        matches!(file, Ok(Some(file)) if file.as_ref().is_none_or(|file| engine.locate(file).is_ok()))
+    }
+
+    pub(crate) fn positions(&self, reader: &Reader, root: &Location, read_from: &ReadFrom) -> Result<RoaringTreemap> {
+        let engine = Engine::new(reader.clone(), root.clone(), read_from.clone());
+        let read = || self.descriptor()?.read(Arc::new(engine.clone()), &ROOT);
+        let positions = contained(read).map_err(Error::bad_data)?.map_err(|error| engine.error(error))?;
         if positions.len() != self.rows {
             return Err(Error::bad_data(format!("it has {} rows, and the log says {}", positions.len(), self.rows)));
         }

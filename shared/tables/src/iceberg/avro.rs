@@ -1,15 +1,25 @@
 //! Reads Avro files into our own types, whatever their writers named the records and made optional.
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::marker::PhantomData;
 
-use apache_avro::AvroResult;
-use lakereflex_core::avro::open;
+use apache_avro::error::Details;
+use apache_avro::reader::datum::GenericDatumReader;
+use apache_avro::schema::Name;
+use apache_avro::types::Value;
+use apache_avro::{Codec, Schema};
+use lakereflex_core::avro::{MAX_BLOCK, parse_schema};
 use serde::de::value::StrDeserializer;
 use serde::de::{DeserializeOwned, DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 
-/// A manifest has one for each column or row group. Nulls take no bytes, so a small file could claim any number.
+/// A manifest has one for each column or row group.
 const MAX_ELEMENTS: usize = 200_000;
+const MAX_RECORDS: usize = 1_000_000;
+const MAX_UNPACKED: usize = 512 << 20;
+const MARKER: usize = 16;
+
+type Failure = Box<dyn std::error::Error>;
 
 /// A value of a primitive type, or null. Text is bytes.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -206,13 +216,78 @@ impl<'de> Deserialize<'de> for Tuple {
     }
 }
 
-pub fn header_text(mut file: &[u8], key: &str) -> AvroResult<Option<String>> {
-    Ok(open(&mut file)?.user_metadata().get(key).map(|value| String::from_utf8_lossy(value).into_owned()))
+/// Reads past the header, up to its marker.
+fn header(file: &mut &[u8]) -> Result<HashMap<String, String>, Failure> {
+    *file = file.strip_prefix(b"Obj\x01").ok_or("it is not Avro")?;
+    let schema = parse_schema(r#"{"type":"map","values":"bytes"}"#)?;
+    let Value::Map(entries) = GenericDatumReader::builder(&schema).build()?.read_value(file)? else {
+        return Ok([].into());
+    };
+    let text = |(key, value)| match value {
+        Value::Bytes(bytes) => Some((key, String::from_utf8_lossy(&bytes).into_owned())),
+        _ => None,
+    };
+    Ok(entries.into_iter().filter_map(text).collect())
 }
 
-pub fn records<T: DeserializeOwned>(mut file: &[u8]) -> AvroResult<Vec<T>> {
-    let records = open(&mut file)?.into_deser_iter().map(|record| record.map(|Record(fields)| fields));
-    let records = records.collect::<AvroResult<_>>()?;
-    // The library takes an empty block for the end.
-    if file.is_empty() { Ok(records) } else { Err(Error::custom("it goes on after an empty block")) }
+pub fn header_text(mut file: &[u8], key: &str) -> Result<Option<String>, Failure> {
+    Ok(header(&mut file)?.remove(key))
+}
+
+/// Whether its values take no bytes. Those must not repeat, or a small file could claim any number of them.
+fn is_void<'a>(schema: &'a Schema, void: &mut HashSet<&'a Name>) -> Result<bool, Failure> {
+    let repeats = || Err("it repeats a type whose values take no bytes".into());
+    let (name, is_it) = match schema {
+        Schema::Null => return Ok(true),
+        Schema::Ref { name } if void.contains(name) => return repeats(),
+        Schema::Array(array) if is_void(&array.items, void)? => return repeats(),
+        Schema::Map(map) => return is_void(&map.types, void).map(|_| false),
+        Schema::Union(union) => {
+            return union.variants().iter().try_fold(false, |_, one| is_void(one, void).map(|_| false));
+        }
+        Schema::Fixed(fixed) => (&fixed.name, fixed.size == 0),
+        Schema::Record(record) => {
+            let each = record.fields.iter().map(|field| is_void(&field.schema, void));
+            (&record.name, !each.collect::<Result<Vec<_>, _>>()?.contains(&false))
+        }
+        _ => return Ok(false),
+    };
+    void.extend(is_it.then_some(name));
+    Ok(is_it)
+}
+
+/// The library's own reader takes an empty block for the end, and does not tell how much it has unpacked.
+pub fn records<T: DeserializeOwned>(mut file: &[u8]) -> Result<Vec<T>, Failure> {
+    let (header, cut) = (header(&mut file)?, "it is cut short");
+    let schema = parse_schema(header.get("avro.schema").ok_or("it has no schema")?)?;
+    is_void(&schema, &mut HashSet::new())?;
+    let codec = header.get("avro.codec").map_or("null", String::as_str);
+    let codec: Codec = codec.parse().map_err(|_| format!("its codec `{codec}` is not supported"))?;
+    let (reader, long) =
+        (GenericDatumReader::builder(&schema).build()?, GenericDatumReader::builder(&Schema::Long).build()?);
+    let (marker, mut records, mut unpacked) = (file.split_off(..MARKER).ok_or(cut)?, Vec::new(), 0);
+    while !file.is_empty() {
+        let mut number = || long.read_deser::<i64>(&mut file).ok().and_then(|n| usize::try_from(n).ok()).ok_or(cut);
+        let (count, length) = (number()?, number()?);
+        let mut block = file.split_off(..length).ok_or(cut)?.to_vec();
+        if file.split_off(..MARKER).ok_or(cut)? != marker {
+            return Err("a block does not end in its marker".into());
+        }
+        codec.decompress(&mut block).map_err(|cause| match cause.details() {
+            Details::MemoryAllocation { .. } => format!("it has a block over the limit of {} MiB", MAX_BLOCK >> 20),
+            _ => cause.to_string(),
+        })?;
+        unpacked += block.len();
+        if unpacked > MAX_UNPACKED || count > MAX_RECORDS - records.len() {
+            return Err(format!("it is over the limit of {MAX_RECORDS} entries or {} MiB", MAX_UNPACKED >> 20).into());
+        }
+        let mut rest = &block[..];
+        for _ in 0..count {
+            records.push(reader.read_deser::<Record<T>>(&mut rest)?.0);
+        }
+        if !rest.is_empty() {
+            return Err("a block holds more than its records".into());
+        }
+    }
+    Ok(records)
 }

@@ -43,7 +43,8 @@ impl Table {
         }
         let (store, version) = (&*self.store, &self.version);
         let read_earlier = async {
-            let earlier = manifests::list(store, &version.paths, version.metadata.snapshot(known.version())).await?;
+            let snapshot = version.metadata.snapshot(known.version());
+            let earlier = manifests::list(store, &version.paths, &version.metadata, snapshot).await?;
             let note = |entry, place| Ok(_ = changes.removed.insert((entry, place)));
             manifests::read(store, version, not_among(&earlier, &self.manifests), note).await.map(|()| earlier)
         };

@@ -1,6 +1,7 @@
 //! Works out which rows of a data file its delete files and deletion vector name.
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread;
 
@@ -9,7 +10,7 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::Int64Type;
 use arrow::row::{RowConverter, Rows, SortField};
 use foldhash::fast::RandomState;
-use lakereflex_core::{Error, Result};
+use lakereflex_core::{Error, Location, Result};
 use roaring::RoaringTreemap;
 
 use super::Version;
@@ -28,7 +29,29 @@ const VECTOR_MAGIC: [u8; 4] = [0xd1, 0xd3, 0x39, 0x64];
 const KEPT_BYTES: usize = 128 << 20;
 /// Beyond its own bytes, in a hash map.
 const BYTES_PER_KEY: usize = 48;
+/// Of a bitmap, for each run of 65,536 rows that it reaches into.
+const BYTES_PER_RUN: usize = 64;
 const FILES_AT_ONCE: usize = 8;
+const MAX_GROUP_BYTES: usize = 512 << 20;
+
+/// The memory that one group's files have taken so far.
+#[derive(Default)]
+struct Taken(AtomicUsize);
+
+impl Taken {
+    fn add(&self, bytes: usize, at: &Location) -> Result<()> {
+        if self.0.fetch_add(bytes, Ordering::Relaxed) + bytes <= MAX_GROUP_BYTES {
+            return Ok(());
+        }
+        let limit = MAX_GROUP_BYTES >> 20;
+        Err(Error::bad_data(format!("with {at}, the deletes of one partition take over the limit of {limit} MiB"))
+            .with_hint("compact the table with its own engine, which applies them"))
+    }
+}
+
+fn bytes_of(keys: &Rows) -> usize {
+    keys.size() + keys.num_rows() * BYTES_PER_KEY
+}
 
 /// What one delete file holds.
 enum Content {
@@ -56,7 +79,7 @@ impl Held {
         match (content, &file.deleting) {
             (Content::Keys(batches), Deleting::Equal(ids)) => {
                 let keys = self.keys.entry(ids.clone()).or_default();
-                self.bytes += batches.iter().map(|keys| keys.size() + keys.num_rows() * BYTES_PER_KEY).sum::<usize>();
+                self.bytes += batches.iter().map(bytes_of).sum::<usize>();
                 batches.iter().flatten().for_each(|key| _ = keys.entry(key.data().into()).or_insert(file.reach()));
             }
             (Content::Keys(_), _) => {}
@@ -114,6 +137,7 @@ impl DeleteReader {
                     keys.iter().zip(position..).filter(|(key, _)| doomed.get(key.data()) >= Some(&listing.sequence));
                 deleted.extend(hits.map(|(_, position)| position));
                 position += keys.num_rows() as u64;
+                Ok(())
             })?;
         }
         Ok(deleted)
@@ -143,10 +167,10 @@ impl DeleteReader {
         let (kept, name) = (|| self.kept.lock().unwrap_or_else(PoisonError::into_inner), group.digest_for(i64::MIN));
         let slot = kept().groups.entry(name.unwrap_or_default().to_owned()).or_default().clone();
         let read = || {
-            let mut held = Held::default();
+            let (mut held, taken) = (Held::default(), Taken::default());
             for files in group.files.chunks(FILES_AT_ONCE) {
                 let read: Vec<_> = thread::scope(|scope| {
-                    let threads: Vec<_> = files.iter().map(|file| scope.spawn(|| self.read(file))).collect();
+                    let threads: Vec<_> = files.iter().map(|file| scope.spawn(|| self.read(file, &taken))).collect();
                     threads.into_iter().map(|thread| thread.join()).collect()
                 });
                 for (file, content) in files.iter().zip(read) {
@@ -165,7 +189,7 @@ impl DeleteReader {
         slot.get_or_init(read).clone()
     }
 
-    fn read(&self, delete: &DeleteFile) -> Result<Content> {
+    fn read(&self, delete: &DeleteFile, taken: &Taken) -> Result<Content> {
         if let Deleting::Vector(start, end) = delete.deleting {
             return self.vector(delete, start..end).map(Content::Vector);
         }
@@ -186,13 +210,16 @@ impl DeleteReader {
         }
         if let Deleting::Equal(_) = delete.deleting {
             let mut all = Vec::new();
-            return keys(parquet, &columns, |keys| all.push(keys)).map(|()| Content::Keys(all));
+            let keep = |keys| taken.add(bytes_of(&keys), &at).map(|()| all.push(keys));
+            return keys(parquet, &columns, keep).map(|()| Content::Keys(all));
         }
         let mut by_file = HashMap::<_, RoaringTreemap>::new();
         live_rows(parquet, &columns, RoaringTreemap::new(), |batch| {
             let (files, positions) = (batch.column(0).as_string::<i32>(), batch.column(1).as_primitive::<Int64Type>());
             let rows: Vec<_> = files.iter().zip(positions).filter_map(|(file, row)| file.zip(row)).collect();
             for run in rows.chunk_by(|a, b| a.0 == b.0) {
+                let runs = run.chunk_by(|a, b| a.1 >> 16 == b.1 >> 16).count();
+                taken.add(run[0].0.len() + runs * BYTES_PER_RUN + run.len() * size_of::<u16>(), &at)?;
                 by_file.entry(paths.normal(run[0].0)?).or_default().extend(run.iter().map(|row| row.1 as u64));
             }
             Ok(())
@@ -202,7 +229,7 @@ impl DeleteReader {
 }
 
 /// Gives `take` every row's values of `columns`, as bytes that are equal where the values are. Null equals null.
-fn keys(parquet: ParquetFile, columns: &[Field], mut take: impl FnMut(Rows)) -> Result<()> {
+fn keys(parquet: ParquetFile, columns: &[Field], mut take: impl FnMut(Rows) -> Result<()>) -> Result<()> {
     let at = parquet.location().clone();
     let convert = |batch: RecordBatch| {
         let leaves = batch.columns().iter().map(leaf).collect::<Result<Vec<_>, _>>()?;
@@ -210,7 +237,7 @@ fn keys(parquet: ParquetFile, columns: &[Field], mut take: impl FnMut(Rows)) -> 
         RowConverter::new(fields)?.convert_columns(&leaves)
     };
     live_rows(parquet, columns, RoaringTreemap::new(), |batch| {
-        convert(batch).map(&mut take).map_err(|cause| unreadable(&at, cause))
+        take(convert(batch).map_err(|cause| unreadable(&at, cause))?)
     })
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakereflex_core::store::Store;
-use lakereflex_core::{Error, Location, Result, blocking};
+use lakereflex_core::{Error, Kind, Location, Result, blocking};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -12,10 +12,10 @@ use super::Version;
 use super::avro::{self, Datum, Record, Tuple};
 use super::delete_files::{DeleteFile, Deleting};
 use super::deletes::FILE_PATH_ID;
-use super::metadata::Snapshot;
+use super::metadata::{Metadata, Snapshot};
 use super::partitions::{Place, Places};
 use super::paths::Paths;
-use crate::parquet_file::unreadable;
+use crate::parquet_file::{reading, unreadable};
 use crate::reader::missing;
 
 /// Writers aim at 8 MB for each.
@@ -34,6 +34,7 @@ pub struct Manifest {
     /// The positions in the spec at which some entry has an empty string.
     pub has_empty_value: Vec<usize>,
     live: Option<i64>,
+    length: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -45,6 +46,8 @@ struct Summary {
 #[derive(Deserialize)]
 struct Listed {
     manifest_path: String,
+    #[serde(default)]
+    manifest_length: Datum,
     partition_spec_id: Datum,
     #[serde(default)]
     content: Datum,
@@ -67,19 +70,60 @@ async fn get(store: &dyn Store, at: &Location) -> Result<Bytes> {
     Ok(store.get(at).await?.ok_or_else(|| missing(at))?.0)
 }
 
-pub async fn list(store: &dyn Store, paths: &Paths, snapshot: Option<&Snapshot>) -> Result<Vec<Manifest>> {
+pub async fn list(
+    store: &dyn Store,
+    paths: &Paths,
+    metadata: &Metadata,
+    snapshot: Option<&Snapshot>,
+) -> Result<Vec<Manifest>> {
+    let Some(snapshot) = snapshot else { return Ok(Vec::new()) };
+    let manifests = as_listed(store, paths, snapshot).await?;
+    // A list that was cut between two blocks is still valid Avro.
+    let (lacking, Some(list)) = (shortfall(snapshot, &manifests), &snapshot.manifest_list) else {
+        return Ok(manifests);
+    };
+    if lacking == 0 {
+        return Ok(manifests);
+    }
+    // Writers carry totals on from the parent's, so one that was wrong once stays wrong by as much.
+    let inherited = match snapshot.parent().map(|id| metadata.snapshot(id)) {
+        None => Some(0),
+        Some(None) => None,
+        Some(Some(parent)) => match as_listed(store, paths, parent).await {
+            Err(error) if error.kind() == Kind::BadData => None,
+            earlier => Some(shortfall(parent, &earlier?)),
+        },
+    };
+    match inherited.is_some_and(|inherited| lacking > inherited) {
+        true => {
+            Err(unreadable(&paths.locate(list)?, format!("it lacks {lacking} of the files that its snapshot counts")))
+        }
+        false => Ok(manifests),
+    }
+}
+
+/// How many more files the snapshot's summary counts than these manifests have, as far as both tell.
+fn shortfall(snapshot: &Snapshot, manifests: &[Manifest]) -> u64 {
+    let lacking = |of_deletes| {
+        let mut alike = manifests.iter().filter(|manifest| manifest.is_of_deletes == of_deletes);
+        let left = alike.try_fold(snapshot.total(of_deletes)?, |left, manifest| left.checked_sub(manifest.live?));
+        u64::try_from(left?).ok()
+    };
+    [false, true].into_iter().filter_map(lacking).sum()
+}
+
+async fn as_listed(store: &dyn Store, paths: &Paths, snapshot: &Snapshot) -> Result<Vec<Manifest>> {
     let list = match snapshot {
-        None => return Ok(Vec::new()),
-        Some(Snapshot { key_id: Some(_), .. }) => return Err(encrypted()),
-        Some(Snapshot { manifest_list: Some(list), .. }) => paths.locate(list)?,
-        Some(Snapshot { manifests: Some(inline), .. }) => {
+        Snapshot { key_id: Some(_), .. } => return Err(encrypted()),
+        Snapshot { manifest_list: Some(list), .. } => paths.locate(list)?,
+        Snapshot { manifests: Some(inline), .. } => {
             let manifests: Vec<_> = inline.iter().map(|path| unlisted(store, paths, path)).collect();
             return stream::iter(manifests).buffered(MANIFESTS_AT_ONCE).try_collect().await;
         }
-        Some(_) => return Err(Error::bad_data("its snapshot has no manifest list")),
+        _ => return Err(Error::bad_data("its snapshot has no manifest list")),
     };
     let body = get(store, &list).await?;
-    let listed = blocking(move || avro::records::<Listed>(&body).map_err(|cause| unreadable(&list, cause))).await?;
+    let listed = blocking(move || reading(&list, || avro::records::<Listed>(&body))).await?;
     let manifest = |listed: Listed| {
         if listed.key_metadata.has_bytes() {
             return Err(encrypted());
@@ -94,6 +138,7 @@ pub async fn list(store: &dyn Store, paths: &Paths, snapshot: Option<&Snapshot>)
             sequence: listed.sequence_number.integer().unwrap_or(0),
             has_empty_value: empty.map(|(position, _)| position).collect(),
             live: counts.map(|(added, existing)| added.saturating_add(existing)),
+            length: listed.manifest_length.integer(),
         })
     };
     listed
@@ -106,10 +151,10 @@ pub async fn list(store: &dyn Store, paths: &Paths, snapshot: Option<&Snapshot>)
 /// Without a list, only its own header tells a manifest's spec.
 async fn unlisted(store: &dyn Store, paths: &Paths, path: &str) -> Result<Manifest> {
     let at = paths.locate(path)?;
-    let spec =
-        avro::header_text(&get(store, &at).await?, "partition-spec-id").map_err(|cause| unreadable(&at, cause))?;
+    let body = get(store, &at).await?;
+    let spec = reading(&at, || avro::header_text(&body, "partition-spec-id"))?;
     let spec = spec.map_or(Ok(0), |text| text.parse()).map_err(|cause| unreadable(&at, cause))?;
-    Ok(Manifest { at, spec, is_of_deletes: false, sequence: 0, has_empty_value: Vec::new(), live: None })
+    Ok(Manifest { at, spec, is_of_deletes: false, sequence: 0, has_empty_value: Vec::new(), live: None, length: None })
 }
 
 #[derive(Deserialize)]
@@ -215,7 +260,11 @@ fn entry<B: Bounds>(file: &File<B>, sequence: i64, place: &Place, places: &Place
 }
 
 fn entries<B: Bounds>(version: &Version, manifest: &Manifest, body: &[u8]) -> Result<Vec<(Entry, Place)>> {
-    let stored = avro::records::<Stored<B>>(body).map_err(|cause| unreadable(&manifest.at, cause))?;
+    // Counts tell better where the list has them, since tools that rewrite a manifest's paths leave its length.
+    if let Some(length) = manifest.length.filter(|length| manifest.live.is_none() && *length > body.len() as i64) {
+        return Err(unreadable(&manifest.at, format!("it has {} of its {length} bytes", body.len())));
+    }
+    let stored = reading(&manifest.at, || avro::records::<Stored<B>>(body))?;
     let places = Places::new(version, manifest.spec)?;
     let live = stored.into_iter().filter(|stored| stored.status.integer() != Some(DELETED)).map(|stored| {
         let (Record(file), is_added) = (&stored.data_file, stored.status.integer() == Some(ADDED));

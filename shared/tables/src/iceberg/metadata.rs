@@ -18,6 +18,7 @@ const NEWEST_FORMAT: u64 = 3;
 /// A commit that has not landed so long after its file was written has failed.
 const COMMIT_TIME: Duration = Duration::from_mins(15);
 const MAX_BYTES: u64 = 512 << 20;
+const MAX_PARSED_BYTES: u64 = 1024 << 20;
 
 /// Snapshot ids are signed, but some hand-made ones are not.
 type Id = i128;
@@ -32,11 +33,33 @@ pub struct Snapshot {
     /// In early tables of format 1, in place of a list.
     pub manifests: Option<Vec<String>>,
     pub key_id: Option<String>,
+    summary: Option<Totals>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Totals {
+    total_data_files: Option<Value>,
+    total_delete_files: Option<Value>,
 }
 
 impl Snapshot {
     pub fn id(&self) -> u64 {
         self.snapshot_id as u64
+    }
+
+    pub fn parent(&self) -> Option<u64> {
+        self.parent_snapshot_id.filter(|id| *id != -1).map(|id| id as u64)
+    }
+
+    /// Its live data files or delete files, as its writer has counted them.
+    pub fn total(&self, of_deletes: bool) -> Option<i64> {
+        let totals = self.summary.as_ref()?;
+        (if of_deletes { &totals.total_delete_files } else { &totals.total_data_files })
+            .as_ref()?
+            .as_str()?
+            .parse()
+            .ok()
     }
 }
 
@@ -119,6 +142,17 @@ pub struct Metadata {
     pub in_folder: Option<String>,
 }
 
+/// About the most memory that JSON takes as a tree, which for a small packed file could be any amount.
+fn parsed_size(text: &[u8]) -> u64 {
+    let weight = |byte: &u8| match byte {
+        b'{' => 640,
+        b'[' => 128,
+        b',' => 32,
+        _ => 0,
+    };
+    text.iter().map(weight).sum()
+}
+
 fn parse(body: &[u8]) -> Result<Document, String> {
     let mut unpacked = Vec::new();
     let is_packed = body.starts_with(&[0x1f, 0x8b]);
@@ -128,6 +162,9 @@ fn parse(body: &[u8]) -> Result<Document, String> {
     let text = if is_packed { &unpacked } else { body };
     if text.len() as u64 > MAX_BYTES {
         return Err(format!("it holds over {} MiB", MAX_BYTES >> 20));
+    }
+    if is_packed && parsed_size(text) > MAX_PARSED_BYTES {
+        return Err(format!("it unpacks to more JSON values than the limit of {} MiB holds", MAX_PARSED_BYTES >> 20));
     }
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     let parsed = serde_json::from_slice::<Document>(text);
@@ -239,7 +276,7 @@ impl Metadata {
 
     /// Whether the snapshot `earlier` is `later`, or led to it through snapshots that have not expired.
     pub fn leads_to(&self, earlier: u64, later: u64) -> bool {
-        let parent = |snapshot: &Snapshot| (snapshot.id(), snapshot.parent_snapshot_id.map(|id| id as u64));
+        let parent = |snapshot: &Snapshot| (snapshot.id(), snapshot.parent());
         let parents: HashMap<_, _> = self.document.snapshots.iter().map(parent).collect();
         let line = std::iter::successors(Some(later), |id| *parents.get(id)?);
         parents.contains_key(&earlier) && line.take(parents.len()).any(|id| id == earlier)

@@ -1,7 +1,7 @@
 //! Iceberg records absolute paths, so a table that was copied still names the files of the original.
 use lakereflex_core::{Error, Location, Result};
 
-use crate::paths::{absolute, check_allowed, is_inside, is_plain, kept, locate, split_host};
+use crate::paths::{ReadFrom, absolute, allowed, is_inside, is_plain, kept, split_host};
 use crate::table::Source;
 
 #[derive(Debug)]
@@ -10,7 +10,7 @@ pub struct Paths {
     /// The table's folder as its metadata spells it, with a last `/`.
     recorded: String,
     is_moved: bool,
-    read_from: Option<Vec<Location>>,
+    pub read_from: ReadFrom,
 }
 
 fn segments(path: &str) -> impl Iterator<Item = &str> {
@@ -34,7 +34,7 @@ impl Paths {
             root,
             recorded: format!("{}/", recorded.trim_end_matches('/')),
             is_moved: !is_in_place,
-            read_from: source.read_from.clone(),
+            read_from: source.read_from.as_deref().map(Into::into),
         })
     }
 
@@ -58,8 +58,7 @@ impl Paths {
 
     /// Where a path that is normal already leads.
     pub fn allowed(&self, path: &str) -> Result<Location> {
-        let at = locate(&self.root, path)?;
-        check_allowed(&at, self.read_from.as_deref()).map(|()| at)
+        allowed(&self.root, path, &self.read_from)
     }
 
     pub fn locate(&self, recorded: &str) -> Result<Location> {

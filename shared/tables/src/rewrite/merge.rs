@@ -2,6 +2,7 @@
 use serde::Serialize;
 
 use super::Swap;
+use crate::paths::is_inside;
 use crate::{DataFile, Partitions};
 
 const STEP: u64 = 1 << 30;
@@ -50,7 +51,8 @@ impl Compacted {
 
 /// In path order.
 pub fn worth_merging(mut files: Vec<DataFile>, file_size: u64, eagerness: Eagerness) -> Vec<DataFile> {
-    files.retain(|file| file.size < file_size / 2);
+    // A shallow clone's files stay where they are, since their rows may not be for this table's readers.
+    files.retain(|file| file.size < file_size / 2 && is_inside(&file.path));
     files.sort_by_key(|file| file.size);
     let mut total: u64 = files.iter().map(|file| file.size).sum();
     let is_outsized =

@@ -11,7 +11,7 @@ use crate::input::{Adapter, Lines, Place};
 use crate::json::framing::skip_filler;
 use crate::json::recover::end_of_broken;
 use crate::json::skip::skip_value;
-use crate::json::{Fault, Framing, PADDING, Reason, Reject, Text, skip_space};
+use crate::json::{Fault, Framing, Lead, PADDING, Reason, Reject, Text, skip_space};
 use crate::{MAX_DEPTH, MAX_RECORD_BYTES};
 
 const WINDOW: usize = 1 << 20;
@@ -92,7 +92,7 @@ impl<'a> Scanner<'a> {
 
 impl Adapter for Scanner<'_> {
     fn advance(&mut self, lines: &mut Lines) -> Result<bool> {
-        match self.walk.step(Text { bytes: &self.buffer, is_last: self.is_last }, lines) {
+        match self.walk.step(Text { bytes: &self.buffer, is_last: self.is_last, lead: Lead::default() }, lines) {
             Ok(false) if self.walk.has_seen_text && !self.walk.has_seen_path => {
                 Err(Error::bad_data(format!("it has nothing at {}", self.walk.envelope.path_text))
                     .with_hint("without a record path, `lakereflex schema` shows what it has"))
