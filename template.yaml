@@ -127,7 +127,7 @@ Parameters:
   Database:
     Type: String
     Default: lake
-    AllowedPattern: ^[a-z0-9_]+$
+    AllowedPattern: ^[a-z0-9_-]+$
     Description: The Glue database that the config names. The functions create it if it is missing.
   Architecture:
     Type: String

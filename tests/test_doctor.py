@@ -123,6 +123,8 @@ def test_a_local_config_that_was_not_uploaded_is_named(stack):
     stack.bucket.cli.env["LAKEREFLEX_CONFIG"] = str(stack.bucket.cli.write("next.toml", text + b"weight = 2"))
     [warning] = stack.findings(0)
     assert "differs" in warning and "aws s3 cp" in warning
+    stack.bucket.configure(source="other/")
+    assert "in the functions' config, the stack has no rule" in stack.findings(1)[-1]
 
 
 def test_a_key_must_be_listed_enabled_and_open_to_the_roles(aws, stack):

@@ -1,12 +1,14 @@
 """`init` writes a config that works, and parameters that the template takes."""
 
 import gzip
+import json
 import shlex
 import tomllib
 
 import deltalake
 import pyarrow
 import pyarrow.parquet
+import pytest
 from deployed import Stack
 from support import columns
 
@@ -58,16 +60,60 @@ def test_files_in_the_working_directory_leave_out_what_we_write_there(cli):
     assert cli.cat(table) == [{"n": 1}]
 
 
-def test_nothing_is_written_over_unasked_or_in_a_dry_run(cli):
+def test_a_dry_run_writes_nothing_and_wrong_arguments_are_named(cli):
     cli.write("data/a.json", '{"n":1}')
     assert "[[convert]]" in cli("init", "data", "--dry-run").stdout
+    assert "found no files" in cli("init", "nothing", status=1).stderr
+    assert "is a file" in cli("init", "data/a.json", status=2).stderr
     assert not (cli.folder / "lakereflex.toml").exists()
-    mine = cli.write("lakereflex.toml", "broken [")
-    assert "--force" in cli("init", "data", status=2).stderr
-    assert mine.read_text() == "broken ["
-    cli("init", "data", "--force")
+
+
+@pytest.mark.parametrize("keeps_config", [True, False])
+def test_a_new_folder_never_gets_the_table_of_another(cli, keeps_config):
+    for number, region in enumerate(["eu", "ap"]):
+        cli.write(f"data/{region}/events/a.json", f'{{"n":{number}}}')
+        cli("init", "data")
+        cli("run")
+        if not keeps_config:
+            (cli.folder / "lakereflex.toml").unlink()
+    assert cli.cat("lake/events") == [{"n": 0}] and cli.cat("lake/ap_events") == [{"n": 1}]
+    assert (cli.folder / "lake/eu_events").exists() != keeps_config
+
+
+def test_folders_as_services_and_people_lay_them_out(cli):
+    trail = "AWSLogs/111111111111/CloudTrail{}/{}/2027/01/04/a.json.gz"
+    event = {"eventVersion": "1.08", "eventSource": "s3.amazonaws.com", "userIdentity": {"type": "Root"}}
+    for region in ("eu-west-1", "us-east-1"):
+        cli.write("d/" + trail.format("", region), gzip.compress(json.dumps({"Records": [event] * 2}).encode()))
+    for number, path in enumerate(
+        [
+            trail.format("-Digest", "eu-west-1"),
+            "stream/2027/01/04/09/a",
+            "stream/processing-failed/2027/01/04/a",
+            "all/2026/a",
+            "all/orders/a",
+            "jobs/3f2b8c1e-1111-4111-8111-111111111111/a",
+            "jobs/4f2b8c1e-1111-4111-8111-111111111111/a",
+            "stores/1001/01/02/a",
+            "days/20270104/a",
+            "mixed/a.json",
+        ]
+    ):
+        cli.write(f"d/{path}", f'{{"n":{number}}}')
+    pyarrow.parquet.write_table(pyarrow.table({"id": [1]}), cli.folder / "d/mixed/b.parquet")
+    left_out = cli.report("init", "d", status=3)["left_out"]
+    assert sorted(line.split("/: ")[0].rsplit("/")[-1] for line in left_out) == [
+        "CloudTrail-Digest",
+        "mixed",
+        "processing-failed",
+    ]
     cli("run")
-    assert "found no files" in cli("init", "nothing", "--force", status=1).stderr
+    tables = {table.name: [row.get("n") for row in cli.cat(table)] for table in (cli.folder / "lake").iterdir()}
+    numbers = {"stream": [1], "all": [3], "orders": [4], "jobs": [5, 6], "stores": [7], "days": [8]}
+    assert {name: sorted(own) for name, own in tables.items() if name in numbers} == numbers
+    assert tables.keys() - numbers.keys() == {"cloudtrail"} and len(tables["cloudtrail"]) == 4
+    keys = {name: cli.report("describe", name)["partition_keys"] for name in ("cloudtrail", "stream", "stores", "days")}
+    assert keys == {"cloudtrail": ["region", "dt"], "stream": ["dt"], "stores": [], "days": ["dt"]}
 
 
 def test_a_bucket_gives_a_config_and_parameters_that_fit_it(aws, bucket):
@@ -95,6 +141,16 @@ def test_a_bucket_gives_a_config_and_parameters_that_fit_it(aws, bucket):
     assert cli.cat(f"s3://{name}/lake/users/") == [{"n": 2}]
     assert [partition["Values"] for partition in bucket.partitions("orders")] == [["2027-01-04"]]
     assert bucket.table("shops")["StorageDescriptor"]["Location"] == f"s3://{name}/landing/shops/"
+
+    # `sam deploy` keeps the last value of a parameter that is left out.
+    bucket.put("more/a.json", '{"n":3}')
+    deltalake.write_deltalake(cli.folder / "d", pyarrow.table({"id": [1]}))
+    for file in (cli.folder / "d").rglob("*.*"):
+        bucket.put(str(file.relative_to(cli.folder)), file.read_bytes())
+    assert "--force" in cli("init", f"s3://{name}", status=2).stderr
+    cli("init", f"s3://{name}", "--force")
+    expected = {"SourcePrefix": "", "Database": name, "SyncPrefix": "d/", "SyncReadFrom": None}
+    assert {key: parameters(cli).get(key) for key in expected} == expected
 
 
 def test_a_config_with_sources_in_two_buckets_needs_two_stacks(bucket):

@@ -72,10 +72,8 @@ enum Command {
 }
 
 async fn dispatch(Cli { command, globals }: Cli) -> Result<Status> {
-    // These two must work beside a broken config.
-    let reads_config =
-        !matches!(&command, Command::Completions { .. } | Command::Init(init::Args { location: Some(_), .. }));
-    let context = Context::load(globals, reads_config).await?;
+    // A shell asks for this when it starts, wherever that is.
+    let context = Context::load(globals, !matches!(command, Command::Completions { .. })).await?;
     match command {
         Command::Init(args) => init::execute(args, &context).await,
         Command::Doctor(args) => doctor::execute(args, &context).await,

@@ -10,5 +10,5 @@ pub use account::Account;
 pub use doctor::{Finding, Level, examine};
 pub use needs::is_local;
 pub use parameters::Parameters;
-pub use proposal::propose;
+pub use proposal::{propose, quoted};
 pub use survey::{OWN_FILES, Survey, survey};

@@ -69,7 +69,9 @@ impl Needs {
             if job.manifests.relative_to(&job.location).is_none() {
                 needs.add("folder for manifests", &job.manifests, areas);
             }
-            needs.read_from.extend(job.read_from.iter().flatten().cloned());
+            needs.read_from.extend(
+                job.read_from.iter().flatten().filter(|folder| folder.relative_to(&job.location).is_none()).cloned(),
+            );
             needs
                 .databases
                 .extend(job.glue_table.iter().map(|name| ("SyncDatabase", TableName::parse(name, &database).database)));
@@ -98,10 +100,10 @@ impl Needs {
     }
 }
 
-/// Whether no job is on S3, so that a stack has nothing to do.
+/// Whether no job reads from S3, so that a stack has nothing to do.
 pub fn is_local(config: &Config) -> bool {
     let sources = config.convert.iter().flat_map(|job| &job.sources).map(|source| &source.root);
     let others = config.sync.iter().map(|job| &job.location).chain(config.crawl.iter().map(|job| &job.root));
-    let mut roots = sources.chain(config.targets().map(|target| &target.root)).chain(others).peekable();
+    let mut roots = sources.chain(others).peekable();
     roots.peek().is_some() && roots.all(|root| root.bucket().is_none())
 }

@@ -70,11 +70,24 @@ impl Parameters {
             parameters.set(&format!("{area:?}Prefix"), folder.key());
         }
         for folder in &needs.read_from {
-            let arn = format!("arn:{partition}:s3:::{}/{}*", folder.bucket().unwrap_or_default(), folder.key());
-            parameters.push("SyncReadFrom", &arn);
+            parameters
+                .lacks_for_reading(folder, partition)
+                .into_iter()
+                .for_each(|arn| parameters.push("SyncReadFrom", &arn));
         }
-        needs.databases.iter().for_each(|(parameter, database)| parameters.set(parameter, database));
-        parameters.set("CatalogAccount", &lakereflex_aws::catalog_id().unwrap_or_default());
+        for (parameter, database) in &needs.databases {
+            if let Some(other) =
+                parameters.0.insert(parameter.to_string(), database.clone()).filter(|other| other != database)
+            {
+                return Err(Error::config(format!(
+                    "{parameter} names one database, and the config needs {other} and {database}"
+                ))
+                .with_hint(
+                    "give each a config and a stack of its own, or set it yourself; PartitionsDatabase may end in *",
+                ));
+            }
+        }
+        lakereflex_aws::catalog_id().into_iter().for_each(|id| parameters.set("CatalogAccount", &id));
         // Engines and crawls skip that folder.
         let first = [Area::Lake].into_iter().chain(Area::ALL).find_map(|area| parameters.folder(area));
         let usual = first.map(|folder| folder.with_key("_lakereflex/lakereflex.toml"));
@@ -82,7 +95,6 @@ impl Parameters {
         let at = at.ok_or_else(|| Error::config("the config has nothing for a stack to do"))?;
         parameters.set("ConfigBucket", at.bucket().unwrap_or_default());
         parameters.set("ConfigKey", at.key());
-        parameters.0.retain(|_, value| !value.is_empty());
         Ok(parameters)
     }
 
@@ -117,6 +129,13 @@ impl Parameters {
             .iter()
             .filter_map(|area| self.folder(*area))
             .any(|folder| place.location.relative_to(&folder).is_some())
+    }
+
+    /// The ARN that `SyncReadFrom` needs for a folder, unless that can be read already.
+    pub(crate) fn lacks_for_reading(&self, folder: &Location, partition: &str) -> Option<String> {
+        let arn = format!("arn:{partition}:s3:::{}/{}*", folder.bucket().unwrap_or_default(), folder.key());
+        let is_synced = self.folder(Area::Sync).is_some_and(|synced| folder.relative_to(&synced).is_some());
+        (!is_synced && !self.list("SyncReadFrom").any(|pattern| is_match(pattern, &arn))).then_some(arn)
     }
 
     /// Each bucket, with the list that must have its key.

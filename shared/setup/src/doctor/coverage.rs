@@ -64,10 +64,10 @@ pub async fn check_local(services: &Services, config: &Config, findings: &mut Fi
 }
 
 impl Patient<'_> {
-    pub fn check_coverage(&self, config: &Config, findings: &mut Findings) {
+    pub fn check_coverage(&self, (config, needs): (&Config, &Needs), findings: &mut Findings) {
         let parameters = &self.stack.parameters;
-        self.needs.failures.iter().for_each(|error| findings.failed(error));
-        for place @ Place { what, location, areas } in &self.needs.places {
+        needs.failures.iter().for_each(|error| findings.failed(error));
+        for place @ Place { what, location, areas } in &needs.places {
             let (area, is_local) = (areas[0], location.bucket().is_none());
             let lacks = if area.sends_events() { "rule or permission" } else { "permission" };
             let fix = match is_local {
@@ -83,25 +83,17 @@ impl Patient<'_> {
                 }
             }
         }
-        for folder in &self.needs.read_from {
-            let arn = format!(
-                "arn:{}:s3:::{}/{}",
-                self.account.partition(),
-                folder.bucket().unwrap_or_default(),
-                folder.key()
-            );
-            let is_synced = parameters.folder(Area::Sync).is_some_and(|synced| folder.relative_to(&synced).is_some());
-            if !is_synced && !parameters.list("SyncReadFrom").any(|pattern| is_match(pattern, &arn)) {
+        for folder in &needs.read_from {
+            if let Some(arn) = parameters.lacks_for_reading(folder, &self.account.partition()) {
                 let message = format!("the stack has no permission for the read_from folder {folder}");
-                findings.add(Level::Problem, message, format!("add {arn}* to SyncReadFrom"));
+                findings.add(Level::Problem, message, format!("add {arn} to SyncReadFrom"));
             }
         }
-        for (parameter, database) in
-            self.needs.databases.iter().filter(|(name, own)| !is_match(parameters.get(name), own))
-        {
+        for (parameter, database) in needs.databases.iter().filter(|(name, own)| !is_match(parameters.get(name), own)) {
             let message = format!("the stack has no permission for the database {database}");
             findings.add(Level::Problem, message, format!("deploy with {parameter}={database}"));
         }
+        check_loops(config, findings);
         self.check_own_output(config, findings);
     }
 

@@ -105,8 +105,16 @@ pub async fn examine(
         }
     };
     let patient = Patient { account, stack, needs: Needs::of(services, examined).await };
-    coverage::check_loops(examined, &mut findings);
-    patient.check_coverage(examined, &mut findings);
+    patient.check_coverage((examined, &patient.needs), &mut findings);
+    if let Some(deployed) = deployed.as_ref().filter(|_| config.is_some()) {
+        let mut theirs = Findings::default();
+        patient.check_coverage((deployed, &Needs::of(services, deployed).await), &mut theirs);
+        theirs
+            .0
+            .retain(|own| own.level == Level::Problem && findings.0.iter().all(|known| known.message != own.message));
+        let named = |own: Finding| Finding { message: format!("in the functions' config, {}", own.message), ..own };
+        findings.0.extend(theirs.0.into_iter().map(named));
+    }
     for bucket in patient.check_buckets(&mut findings).await {
         patient.check_key(&bucket, &mut findings).await;
     }
