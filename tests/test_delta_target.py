@@ -359,3 +359,9 @@ def test_a_warm_function_pays_the_same_for_each_object(aws, bucket):
             assert "errorType" not in function.invoke(s3_event(bucket.name, f"raw/{n}"))
             costs.append(sum(aws.calls().values()))
     assert costs[2:] == [28] * 3
+
+
+def test_a_temporary_file_of_a_killed_run_does_not_hold_up_the_first_commit(cli):
+    cli.write("t/_lakereflex/receipts/.lakereflex-left", "")
+    cli("convert", cli.write("a.json", '{"n":1}'), "--to", "t", "--format", "delta")
+    assert cli.cat() == [{"n": 1}]

@@ -319,3 +319,13 @@ def test_match_catalog_refuses_what_would_break_the_table(bucket):
     assert 'cannot be "soon"' in bucket.cli("run", status=1).stderr and not bucket.partitions()
     bucket.configure("choices = 'match_catalog'\ntable = 't'", target="lake/other/")
     assert "is at s3://" in bucket.cli("run", status=2).stderr
+
+
+def test_replay_refuses_a_name_that_is_no_table_of_the_config(cli):
+    cli.write("raw/click/a.json", '{"n":1}')
+    job = "[[convert]]\nsource = 'raw/{type}/'\n[[convert.target]]\nlocation = 'lake/{type}/'\n"
+    cli.write("lakereflex.toml", job)
+    cli("run")
+    cli("replay", "click")
+    for name in ("clik", "other.click"):
+        assert name in cli("replay", name, status=2).stderr

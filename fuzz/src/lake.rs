@@ -60,7 +60,8 @@ pub async fn convert(config: &Config, name: &str, body: &[u8], chunk_size: usize
     }
     let (mut lines, mut rejects) = (Vec::new(), Vec::new());
     if report.counts.records > 0 {
-        let text = lakereflex_convert::cat(store, &table, Vec::new()).await.unwrap();
+        let mut text = Vec::new();
+        lakereflex_convert::cat(&services.store, &table, &mut text).await.unwrap();
         lines.extend(String::from_utf8(text).unwrap().lines().map(str::to_owned));
     }
     for file in store.list(&table.join("_lakereflex/rejects/")).try_collect::<Vec<_>>().await.unwrap() {

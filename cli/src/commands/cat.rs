@@ -1,7 +1,6 @@
 use std::io::Write;
 
 use lakereflex_core::iceberg::is_metadata_file;
-use lakereflex_core::store::Entry;
 use lakereflex_core::{Error, Result};
 
 use super::table::{TableArgs, readable};
@@ -30,15 +29,18 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
     } else if args.table.are_given() || !args.omit_column.is_empty() {
         return Err(Error::config(format!("these options need one Delta or Iceberg table, and {at} is none")));
     } else if is_one && (at.is_folder() || store.head(&at).await?.is_none()) {
-        lakereflex_convert::cat(&*store, &at.as_folder(), Stdout).await?;
+        lakereflex_convert::cat(&store, &at.as_folder(), &mut Stdout).await?;
     } else {
-        let mut files = Vec::<Entry>::new();
+        let mut files = Vec::new();
         for text in &args.locations {
             let (at, store) = readable(text, context)?;
             let file = store.head(&at).await?.filter(|_| !at.is_folder());
-            files.push(file.ok_or_else(|| Error::config(format!("{at} is not a Parquet file")))?);
+            files.push((store, file.ok_or_else(|| Error::config(format!("{at} is not a Parquet file")))?));
         }
-        lakereflex_tables::cat_parquet(&store, files, &mut Stdout).await?;
+        for of_host in files.chunk_by(|(_, a), (_, b)| a.location.name_node() == b.location.name_node()) {
+            let entries = of_host.iter().map(|(_, file)| file.clone()).collect();
+            lakereflex_tables::cat_parquet(&of_host[0].0, entries, &mut Stdout).await?;
+        }
     }
     Stdout.flush()?;
     Ok(Status::Done)

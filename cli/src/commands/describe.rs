@@ -1,7 +1,7 @@
 use lakereflex_convert::Ledger;
 use lakereflex_core::catalog::{self, Catalog, TableName};
 use lakereflex_core::{Error, Kind, Location, Result, hive};
-use lakereflex_schema::{Column, Nest, Origin};
+use lakereflex_schema::{Column, Nest, Origin, spelled_key};
 use serde::Serialize;
 
 use crate::context::Context;
@@ -43,12 +43,11 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
         return Err(Error::config(format!("{} is a location, and not a table's name", args.table))
             .with_hint("a table is named after its last folder unless told"));
     }
-    let given = TableName::parse(&args.table, &context.database);
-    let name = TableName { table: lakereflex_schema::names::safe(&given.table), ..given };
+    let name = context.converter().table_name(&args.table);
     let (catalog, table) = find(&name, context).await?;
     let ledger = match catalog::register::is_ours(&table) || lakereflex_tables::published_from(&table).is_some() {
         true => {
-            let folder = lakereflex_tables::published_from(&table).or_else(|| catalog::register::home_of(&table));
+            let folder = lakereflex_convert::folder_of_entry(&table);
             let folder = folder.map_or_else(|| Location::parse(&table.storage.location), Ok)?;
             Ledger::read(&*context.services.store, &folder).await?
         }
@@ -99,12 +98,9 @@ async fn find<'a>(name: &TableName, context: &'a Context) -> Result<(&'a dyn Cat
 }
 
 fn described(column: &Column, above: &str) -> DescribedColumn {
-    let is_plain = |key: &str| {
-        key.starts_with(|c: char| !c.is_ascii_digit()) && key.chars().all(|c| c.is_alphanumeric() || c == '_')
-    };
     let path = match &column.origin {
-        Origin::Key(key) if is_plain(key) => Some(format!("{above}.{key}")),
-        Origin::Key(key) => Some(format!("{above}[{}]", serde_json::Value::from(key.as_str()))),
+        Origin::Key(key) if spelled_key(key) == *key => Some(format!("{above}.{key}")),
+        Origin::Key(key) => Some(format!("{above}[{}]", spelled_key(key))),
         Origin::Record => Some(above.to_owned()),
         Origin::Source | Origin::Rescued => None,
     };

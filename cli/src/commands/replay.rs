@@ -14,7 +14,11 @@ pub struct Args {
 
 pub async fn execute(args: Args, context: &Context) -> Result<Status> {
     let (config, converter) = (context.config()?, context.converter());
-    let report = progress::shown(&converter.progress, converter.replay(&config.convert, &args.tables)).await?;
+    let mut tables = Vec::new();
+    for given in &args.tables {
+        tables.push(converter.folder_of(config, given).await?);
+    }
+    let report = progress::shown(&converter.progress, converter.replay(&config.convert, &tables)).await?;
     if report.tables.is_empty() && report.failures.is_empty() && !context.json {
         output::line("no records are set aside");
     }

@@ -38,9 +38,7 @@ pub async fn execute(args: Args, context: &Context) -> Result<Status> {
 fn add_rows(label: String, seen: &Observed, indent: &str, rows: &mut Vec<Vec<String>>) {
     rows.push(vec![label, types(seen)]);
     let fields = seen.object.iter().flat_map(|object| &object.fields);
-    let is_plain = |key: &str| !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || c == '_');
-    let mut children: Vec<_> =
-        fields.map(|(key, field)| (if is_plain(key) { key.clone() } else { format!("{key:?}") }, field)).collect();
+    let mut children: Vec<_> = fields.map(|(key, field)| (lakereflex_schema::spelled_key(key), field)).collect();
     children
         .extend(seen.object.iter().flat_map(|object| &object.entries).map(|entries| ("{any key}".to_owned(), entries)));
     children.extend(seen.list.iter().map(|list| ("[]".to_owned(), &list.element)));

@@ -1,37 +1,21 @@
-use std::io::{self, Write};
+use std::io::Write;
 use std::sync::Arc;
 
-use lakereflex_core::store::{Opened, Store};
-use lakereflex_core::{Error, Kind, Location, Result, blocking, hive};
-use lakereflex_shred::write_records;
+use lakereflex_core::store::Store;
+use lakereflex_core::{Error, Location, Result};
+use lakereflex_tables::rewrite::values_in_path;
 use lakereflex_tables::{Format, Table, Values};
 
 use crate::Ledger;
 use crate::plain::live_files;
 
-/// Writes the records of every file that engines see in a converted table, as JSON Lines, and gives `out` back.
-pub async fn cat<W: Write + Send + 'static>(store: &dyn Store, table: &Location, mut out: W) -> Result<W> {
+/// Writes the records of every file that engines see in a converted table, as JSON Lines.
+pub async fn cat(store: &Arc<dyn Store>, table: &Location, out: &mut impl Write) -> Result<()> {
     let no_table = || Error::other(format!("there is no converted, Delta or Iceberg table at {table}"));
-    let (files, ledger) = live_files(store, table).await?.ok_or_else(no_table)?;
-    let ledger = Arc::new(ledger);
-    for file in files {
-        let at = table.join(&file.path);
-        let Opened::Object(mut object) = store.open(&at, None).await? else {
-            return Err(Error::new(Kind::Conflict, format!("{at} was replaced while the table was being read")));
-        };
-        let values = hive::values(&file.path);
-        let ledger = ledger.clone();
-        out = blocking(move || {
-            // Parquet is read from its end, so a stream will not do.
-            let mut copy = tempfile::tempfile()?;
-            io::copy(&mut object.reader, &mut copy)?;
-            write_records(copy, &ledger.columns, &ledger.in_folder(&values), &mut out)
-                .map_err(|error| error.context(&at))?;
-            Ok(out)
-        })
-        .await?;
-    }
-    Ok(out)
+    let (files, ledger) = live_files(&**store, table).await?.ok_or_else(no_table)?;
+    let files = files.into_iter().map(|file| (table.join(&file.path), file.size, values_in_path(&file.path)));
+    let render = move |rows, values: &Values| ledger.lines(rows, values, Vec::new());
+    lakereflex_tables::cat_files(store, files.collect(), render, out).await
 }
 
 /// Writes a Delta or Iceberg table's rows or, for one that `convert` made, its records. Columns that another writer

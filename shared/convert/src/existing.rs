@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use lakereflex_core::catalog::{TableName, register};
 use lakereflex_core::config::{Compaction, Publish, TableFormat, Target};
 use lakereflex_core::state::{self, Stored};
-use lakereflex_core::{Error, Location, Result, Services, hive};
+use lakereflex_core::{Error, Location, Result, Services};
 use lakereflex_shred::{InFolder, record_lines};
 use lakereflex_tables::delta::{self, Log};
 use lakereflex_tables::rewrite::{Picker, RecordBatch, Rewriter};
-use lakereflex_tables::{Partitions, Values};
+use lakereflex_tables::{Partitions, Values, catalog_values};
 
 use crate::agree::LEDGER_ATTEMPTS;
 use crate::receipts::Receipts;
@@ -131,9 +131,8 @@ impl<'a> Existing<'a> {
 impl Ledger {
     /// The records of some rows of a partition, as JSON Lines, with any `more` members.
     pub(crate) fn lines(&self, rows: RecordBatch, values: &Values, more: Vec<InFolder>) -> Result<Vec<u8>> {
-        let values: Vec<_> =
-            values.iter().map(|value| value.as_deref().unwrap_or(hive::NULL_PARTITION).to_owned()).collect();
-        record_lines(rows, &self.columns, &self.in_folder(&values).into_iter().chain(more).collect::<Vec<_>>())
+        let in_folder = self.in_folder(&catalog_values(values));
+        record_lines(rows, &self.columns, &in_folder.into_iter().chain(more).collect::<Vec<_>>())
     }
 }
 

@@ -1,22 +1,19 @@
 use std::sync::Arc;
-use std::time::Duration;
 
-use lakereflex_core::catalog::register::{Definition, own_comment};
-use lakereflex_core::catalog::{self, Format, Storage, TableName};
-use lakereflex_core::config::{Drift, TableFormat, Target};
+use lakereflex_core::catalog::TableName;
+use lakereflex_core::config::{Drift, TableFormat};
 use lakereflex_core::hive::NULL_PARTITION;
 use lakereflex_core::state::{self, STATE_FOLDER, Stored};
 use lakereflex_core::store::Store;
 use lakereflex_core::{Error, Location, Result};
 use lakereflex_schema::names::{self, Taken};
-use lakereflex_schema::{Action, Column, Kind, Maps, Observed, Origin, Path, Retype, RowKey, TimeFormat};
-use lakereflex_shred::{InFolder, Shape};
-use lakereflex_tables::delta;
+use lakereflex_schema::{Action, Column, Kind, Maps, Observed, Path, Retype, RowKey, TimeFormat};
+use lakereflex_shred::InFolder;
 use serde::{Deserialize, Serialize};
 
 use crate::partitioning::{self, From, PartitionKey};
 use crate::receipt::prefix_of;
-use crate::stored_shape::{self, Setting};
+use crate::stored_shape::Setting;
 
 /// The truth about a table: its settings, and the column of each path and type. Within an epoch it only grows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -166,47 +163,6 @@ impl Ledger {
         self.retyping.as_ref().map_or_else(|| self.clone(), |retyping| self.retyped(&retyping.retypes))
     }
 
-    /// `parent` is the id of the root that takes this table for its child.
-    pub(crate) fn check_settings(&self, (target, shape): (&Target, &Shape), parent: Option<&str>) -> Result<()> {
-        self.check_not_moved()?;
-        if self.format() != target.format {
-            let (stored, given) = (self.format().name(), target.format.name());
-            return Err(Error::config(format!("it was made with the format {stored}, and is now given {given}"))
-                .with_hint("give the table's own format, or `rebuild` it in a new location"));
-        }
-        match (self.parent.as_deref(), parent) {
-            (None, None) => stored_shape::check(
-                &self.shape,
-                &stored_shape::settings(&target.shape),
-                (self.record_columns(), &self.columns),
-                |field| shape.is_among(field, &self.retyped),
-            )?,
-            (own, parent) if own == parent => {}
-            (_, None) => {
-                return Err(Error::config("it is a child table of another").with_hint("convert to another folder"));
-            }
-            _ => {
-                return Err(Error::config(
-                    "relationalize needs its folder for a child table, but it holds another's rows",
-                )
-                .with_hint("rename the array, or delete the folder if it is left from a table that was deleted"));
-            }
-        }
-        let partition_by = target.partition_by.as_deref();
-        let tidy =
-            |given: &[String]| given.iter().map(|text| text.split_whitespace().collect()).collect::<Vec<String>>();
-        if self.partition_by.as_deref().map(tidy) == partition_by.map(tidy) {
-            return Ok(());
-        }
-        let show = |given: Option<&[String]>| {
-            given.map_or("no partition_by".to_owned(), |given| format!("partition_by = {given:?}"))
-        };
-        let (stored, given) = (show(self.partition_by.as_deref()), show(partition_by));
-        Err(Error::config(format!("it was made with {stored}, and is now given {given}")).with_hint(
-            "give the table's own partition_by, `rebuild` it in a new location, or delete the table's folder to start again",
-        ))
-    }
-
     pub(crate) fn row_keys(&self) -> Vec<RowKey> {
         partitioning::row_keys(&self.partition_keys)
     }
@@ -300,61 +256,5 @@ impl Ledger {
     pub(crate) fn family(&self, root: &Location, name: &TableName) -> Vec<(String, TableName)> {
         let children = self.children.iter().map(|child| (prefix_of(&child.location(root)), child.name(name)));
         children.chain([(String::new(), name.clone())]).collect()
-    }
-
-    pub(crate) fn in_log(&self, retention: Option<Duration>) -> delta::Definition<'_> {
-        delta::Definition {
-            columns: &self.columns,
-            keys: self.partition_names().map(str::to_owned).collect(),
-            epoch: self.epoch,
-            retention,
-        }
-    }
-
-    pub(crate) fn definition(&self, name: &TableName, location: &Location) -> Definition {
-        let column = |column: &Column| catalog::Column {
-            name: column.name.clone(),
-            hive_type: column.hive_type(),
-            comment: self.comment(column).as_deref().map(own_comment),
-        };
-        let key = |name: &str| catalog::Column { name: name.to_owned(), hive_type: "string".to_owned(), comment: None };
-        let parameters = [("EXTERNAL", "TRUE"), ("classification", "parquet")];
-        let table = catalog::Table {
-            rest: catalog::Rest::default(),
-            storage: Storage {
-                location: location.to_string(),
-                columns: self.columns.iter().map(column).collect(),
-                format: Format::parquet(),
-                ..Storage::default()
-            },
-            partition_keys: self.partition_names().map(key).collect(),
-            parameters: parameters.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
-        };
-        Definition {
-            name: name.clone(),
-            location: location.clone(),
-            id: self.id.clone(),
-            revision: self.revision,
-            table,
-            retired: self.retired.clone(),
-        }
-    }
-
-    fn comment(&self, column: &Column) -> Option<String> {
-        let kin: Vec<_> = self
-            .columns
-            .iter()
-            .filter(|other| other.origin == column.origin)
-            .map(|other| other.name.as_str())
-            .collect();
-        let origin = match &column.origin {
-            Origin::Key(key) => (*key != column.name).then(|| format!("from the key {key:?}")),
-            Origin::Record => Some("the record itself, or its keys that have no column".to_owned()),
-            Origin::Source => Some("the id and generation of the row's source object".to_owned()),
-            Origin::Rescued => Some("by JSON Pointer, the text of what the other columns cannot give back".to_owned()),
-        };
-        let siblings =
-            (kin.len() > 1 && kin[0] == column.name).then(|| format!("other types are in {}", kin[1..].join(", ")));
-        [siblings, origin].into_iter().flatten().reduce(|first, second| format!("{first}; {second}"))
     }
 }

@@ -1,6 +1,5 @@
 //! Tables in Delta's format: a source's files count once a commit lists them, and `sync` shows them to engines.
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use lakereflex_core::catalog::TableName;
@@ -9,6 +8,7 @@ use lakereflex_core::{Location, Result, Services};
 use lakereflex_tables::delta::{self, Load, Log};
 use lakereflex_tables::rewrite::NewFile;
 use lakereflex_tables::{Head, Options, Publisher};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::Ledger;
 use crate::receipt::{Logged, Output, Superseded, locate, split_prefix};
@@ -38,7 +38,7 @@ pub struct Logs<'a> {
 
 impl Logs<'_> {
     fn heads(&self) -> MutexGuard<'_, HashMap<String, Head>> {
-        self.heads.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.heads.0.lock()
     }
 
     async fn read(&self, prefix: &str) -> Result<Log<'_>> {

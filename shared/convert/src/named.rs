@@ -1,5 +1,5 @@
 //! From what users call a table to its folder, and the config's settings for it.
-use lakereflex_core::catalog::{TableName, register};
+use lakereflex_core::catalog::{Table, TableName, register};
 use lakereflex_core::config::{Config, ConvertJob, Target};
 use lakereflex_core::{Error, Kind, Location, Result};
 use lakereflex_schema::names;
@@ -16,6 +16,11 @@ pub struct Named {
     pub target: Target,
     /// The config's entries that fill it, each with only its target for that.
     pub jobs: Vec<ConvertJob>,
+}
+
+/// Of the table that an entry shows, which is not its location for a table of manifests.
+pub fn folder_of_entry(entry: &Table) -> Option<Location> {
+    published_from(entry).or_else(|| register::home_of(entry))
 }
 
 impl Named {
@@ -55,7 +60,7 @@ impl Converter {
         Ok(roots.iter().filter_map(|root| Named::in_jobs(jobs, root)).collect())
     }
 
-    pub(crate) fn table_name(&self, text: &str) -> TableName {
+    pub fn table_name(&self, text: &str) -> TableName {
         let given = TableName::parse(text, &self.options.database);
         TableName { table: names::safe(&given.table), ..given }
     }
@@ -71,7 +76,7 @@ impl Converter {
                 .or_else(|error| if error.kind() == Kind::Config { Ok(None) } else { Err(error) })?,
             found => found,
         };
-        Ok(entry.and_then(|entry| published_from(&entry.value).or_else(|| register::home_of(&entry.value))))
+        Ok(entry.and_then(|entry| folder_of_entry(&entry.value)))
     }
 
     /// `text` is a folder, the name of one of the config's targets, or a name in the catalog.

@@ -136,8 +136,7 @@ impl Receipts<'_> {
     /// For a Delta table that has no log: refuses to start one that would lack the sources that count as done.
     pub async fn check_none_done(&self) -> Result<()> {
         let (store, folder) = (&*self.services.store, Receipt::folder(self.table));
-        let receipts = store
-            .list(&folder)
+        let receipts = state::list(store, &folder)
             .take(REQUESTS_AT_ONCE)
             .and_then(async |file| state::read::<Receipt>(store, &file.location).await);
         let is_any_done =

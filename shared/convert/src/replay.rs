@@ -6,7 +6,6 @@ use futures::{StreamExt, TryStreamExt, stream};
 use lakereflex_core::config::{ConvertJob, Target};
 use lakereflex_core::store::{Entry, Opened};
 use lakereflex_core::{Error, Kind, Location, Result, blocking, state};
-use lakereflex_schema::names;
 use lakereflex_shred::{Lane, offsets_of_rejects, stage, stage_rejects};
 
 use crate::converter::{Input, Task};
@@ -16,42 +15,32 @@ use crate::roster::Roster;
 use crate::sources::{Read, SOURCES_AT_ONCE};
 use crate::staging::{Reading, Stager};
 use crate::table::Table;
-use crate::{Converter, Failure, Report};
+use crate::{Converter, Failure, Named, Report};
 
 impl Converter {
-    /// Replays the tables that have these names or locations, or all of them.
-    pub async fn replay(&self, configs: &[ConvertJob], tables: &[String]) -> Result<Report> {
+    /// Replays the tables in these folders, or all of them.
+    pub async fn replay(&self, configs: &[ConvertJob], tables: &[Location]) -> Result<Report> {
+        if let Some(unknown) = tables.iter().find(|table| Named::in_jobs(configs, table).is_none()) {
+            return Err(Error::config(format!("no [[convert.target]] in the config is the table at {unknown}"))
+                .with_hint("name a target's table or its location, or none to replay them all"));
+        }
         let (mut report, mut tasks) = (Report::default(), Vec::new());
         let jobs = Job::all(configs, &mut report);
-        let mut unknown: Vec<_> = tables.iter().collect();
-        let is_named = |given: &str, (location, name): &(Location, String)| match given.contains('/') {
-            true => Location::parse(given).is_ok_and(|given| given.as_folder() == *location),
-            false => names::safe(given.rsplit('.').next().unwrap_or_default()) == names::safe(name),
-        };
         for job in &jobs {
-            for (target, shape) in job.targets() {
-                let plain = target.table_for(&Default::default());
-                unknown.retain(|given| !target.has_captures() && !is_named(given, &plain));
-                if !target.has_captures() && !tables.is_empty() && !tables.iter().any(|given| is_named(given, &plain)) {
-                    continue;
-                }
+            let is_wanted = |target: &Target| tables.is_empty() || tables.iter().any(|table| target.is_table(table));
+            for (target, shape) in job.targets().filter(|(target, _)| is_wanted(target)) {
                 let found = self.sources_with_rejects(target).await;
                 let found = found.map_err(|error| report.failures.push(Failure { source: target.root.clone(), error }));
                 for (table, object, size) in found.unwrap_or_default() {
                     let Some(captures) = job.captures(&object) else {
                         continue;
                     };
-                    let own = target.table_for(&captures);
-                    if own.0 == table && (tables.is_empty() || tables.iter().any(|given| is_named(given, &own))) {
+                    if target.table_for(&captures).0 == table && (tables.is_empty() || tables.contains(&table)) {
                         let task = Task { job, target, shape, captures, object, size, listed_version: None };
                         tasks.push(task);
                     }
                 }
             }
-        }
-        if let Some(given) = unknown.first() {
-            return Err(Error::config(format!("no [[convert.target]] in the config is the table `{given}`"))
-                .with_hint("name a target's table or its location, or none to replay them all"));
         }
         self.perform(tasks, true, &mut report).await;
         Ok(report)

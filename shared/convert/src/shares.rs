@@ -1,9 +1,10 @@
 //! A semaphore that is shared by weight, by start-time fair queueing: each request is stamped with the time at
 //! which its flow would begin it if served at its own rate, and the earliest stamp goes first.
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use lakereflex_core::{Error, Result};
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 pub struct Shares(Arc<Mutex<State>>);
@@ -46,17 +47,13 @@ pub struct Permit {
     units: usize,
 }
 
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Shares {
     pub fn new(capacity: usize, limit: usize) -> Self {
         Self(Arc::new(Mutex::new(State { capacity, limit, used: 0, now: 0.0, flows: BTreeMap::new(), flows_made: 0 })))
     }
 
     pub fn flow(&self, weight: u16) -> Flow {
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         state.flows_made += 1;
         let id = state.flows_made;
         state.flows.insert(id, Queue { weight: weight.into(), finish: 0.0, held: 0, waiting: VecDeque::new() });
@@ -97,7 +94,7 @@ impl Flow {
     pub async fn take(&self, units: usize, cost: u64) -> Result<Permit> {
         let (grant, granted) = oneshot::channel();
         {
-            let mut state = lock(&self.0.state);
+            let mut state = self.0.state.lock();
             let now = state.now;
             let queue = state.flows.get_mut(&self.0.id).ok_or_else(|| Error::other("a share is gone"))?;
             let start = queue.finish.max(now);
@@ -111,9 +108,9 @@ impl Flow {
     /// No permit or flow may be dropped under the lock, which they take themselves.
     fn grant_all(&self) {
         loop {
-            let Some(Request { units, flow, grant, .. }) = lock(&self.0.state).next_request() else { return };
+            let Some(Request { units, flow, grant, .. }) = self.0.state.lock().next_request() else { return };
             if let Err(mut unwanted) = grant.send(Permit { flow, units }) {
-                lock(&self.0.state).release(unwanted.flow.0.id, std::mem::take(&mut unwanted.units));
+                self.0.state.lock().release(unwanted.flow.0.id, std::mem::take(&mut unwanted.units));
             }
         }
     }
@@ -122,7 +119,7 @@ impl Flow {
 impl Drop for Permit {
     fn drop(&mut self) {
         if self.units > 0 {
-            lock(&self.flow.0.state).release(self.flow.0.id, self.units);
+            self.flow.0.state.lock().release(self.flow.0.id, self.units);
             self.flow.grant_all();
         }
     }
@@ -130,7 +127,7 @@ impl Drop for Permit {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        lock(&self.state).flows.remove(&self.id);
+        self.state.lock().flows.remove(&self.id);
     }
 }
 

@@ -1,9 +1,11 @@
 //! The settings that a table's columns follow from. Once a field has a column, those for that field are fixed.
-use lakereflex_core::config::{ShapeSettings, Written};
+use lakereflex_core::config::{ShapeSettings, Target, Written};
 use lakereflex_core::{Error, Result};
 use lakereflex_schema::{Column, Path, RowKey, Step};
 use lakereflex_shred::Shape;
 use serde::{Deserialize, Serialize};
+
+use crate::Ledger;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setting {
@@ -122,5 +124,47 @@ pub fn check_row_key(RowKey { path, .. }: &RowKey, shape: &Shape) -> Result<()> 
         Some((_, new)) => Err(Error::config(format!("partition_by has `{name}`, which is renamed"))
             .with_hint(format!("use its new name, `{new}`"))),
         None => Ok(()),
+    }
+}
+
+impl Ledger {
+    /// `parent` is the id of the root that takes this table for its child.
+    pub(crate) fn check_settings(&self, (target, shape): (&Target, &Shape), parent: Option<&str>) -> Result<()> {
+        self.check_not_moved()?;
+        if self.format() != target.format {
+            let (stored, given) = (self.format().name(), target.format.name());
+            return Err(Error::config(format!("it was made with the format {stored}, and is now given {given}"))
+                .with_hint("give the table's own format, or `rebuild` it in a new location"));
+        }
+        match (self.parent.as_deref(), parent) {
+            (None, None) => {
+                check(&self.shape, &settings(&target.shape), (self.record_columns(), &self.columns), |field| {
+                    shape.is_among(field, &self.retyped)
+                })?
+            }
+            (own, parent) if own == parent => {}
+            (_, None) => {
+                return Err(Error::config("it is a child table of another").with_hint("convert to another folder"));
+            }
+            _ => {
+                return Err(Error::config(
+                    "relationalize needs its folder for a child table, but it holds another's rows",
+                )
+                .with_hint("rename the array, or delete the folder if it is left from a table that was deleted"));
+            }
+        }
+        let partition_by = target.partition_by.as_deref();
+        let tidy =
+            |given: &[String]| given.iter().map(|text| text.split_whitespace().collect()).collect::<Vec<String>>();
+        if self.partition_by.as_deref().map(tidy) == partition_by.map(tidy) {
+            return Ok(());
+        }
+        let show = |given: Option<&[String]>| {
+            given.map_or("no partition_by".to_owned(), |given| format!("partition_by = {given:?}"))
+        };
+        let (stored, given) = (show(self.partition_by.as_deref()), show(partition_by));
+        Err(Error::config(format!("it was made with {stored}, and is now given {given}")).with_hint(
+            "give the table's own partition_by, `rebuild` it in a new location, or delete the table's folder to start again",
+        ))
     }
 }

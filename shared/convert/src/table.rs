@@ -232,7 +232,7 @@ impl Table<'_> {
 
     async fn write_entries(&self, ledger: &Ledger, partitions: &BTreeMap<Vec<String>, u64>) -> Result<()> {
         let definition = ledger.definition(&self.name(ledger), &self.location);
-        let is_current = async || self.is_epoch_current().await?.then_some(()).ok_or_else(made_anew);
+        let is_current = async || self.is_epoch_current().await?.ok_or_else(made_anew);
         if self.memory.table_revision < ledger.revision {
             let may_replace = async |present: &catalog::Table| {
                 self.check_replaceable(&definition.name, present).await?;

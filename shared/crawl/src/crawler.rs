@@ -1,6 +1,5 @@
 //! From objects to tables. A crawl and a batch of events differ only in which objects they have.
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Mutex;
 use std::time::Duration;
 
 use lakereflex_core::catalog::TableName;
@@ -9,11 +8,12 @@ use lakereflex_core::state::STATE_FOLDER;
 use lakereflex_core::store::{Entry, listing};
 use lakereflex_core::{Location, Result, Services, digest, shell_word};
 use lakereflex_schema::names::safe;
+use parking_lot::Mutex;
 
 use crate::group::{Group, Grouper};
 use crate::known::{Owner, Tables};
 use crate::lakes;
-use crate::objects::{Object, Shapes};
+use crate::objects::{Object, Shapes, under};
 use crate::paths::{is_hidden, is_readme, is_value, key_value};
 use crate::publish::{Outcome, Publisher};
 use crate::report::{Report, convert_hint};
@@ -78,8 +78,10 @@ impl Found {
         self.objects.dedup_by(|a, b| a.key == b.key);
         let mut others: BTreeMap<_, _> =
             self.lakes.iter().map(|(lake, what)| (lake.clone(), what.to_string())).collect();
-        for known in
-            tables.near.iter().filter(|known| tables.holding(&known.folder).is_some_and(|last| !last.is_kept(job)))
+        for known in tables
+            .near
+            .iter()
+            .filter(|known| tables.holding(&known.folder).is_some_and(|last| !last.owner.is_kept(job)))
         {
             let adopt = if known.owner == Owner::Someone {
                 ", which lakereflex did not create; --adopt takes it over"
@@ -89,9 +91,8 @@ impl Found {
             others.entry(known.folder.key().to_owned()).or_insert_with(|| format!("the table {}{adopt}", known.name));
         }
         for (folder, what) in others {
-            let start = self.objects.partition_point(|object| *object.key < *folder);
-            let count = self.objects[start..].partition_point(|object| object.key.starts_with(&folder));
-            report.skipped += self.objects.drain(start..start + count).len() as u64;
+            let count = self.objects.drain(under(&self.objects, &folder)).len();
+            report.skipped += count as u64;
             if count > 0 || self.lakes.contains_key(&folder) {
                 report.other_tables.push((job.root.with_key(folder).to_string(), what));
             }
@@ -159,19 +160,13 @@ impl Crawler {
         report: &mut Report,
     ) -> Result<bool> {
         let mut has_changed = self.drop_tables_in_lakes(job, found, &mut tables, report).await?;
-        let published = tables.near.iter().map(|known| (known.folder.key().to_owned(), known.is_kept(job)));
+        let published = tables.near.iter().map(|known| (known.folder.key().to_owned(), known.owner.is_kept(job)));
         let fixed = published.chain(found.lakes.keys().map(|lake| (lake.clone(), false))).collect();
         let mut grouping =
             Grouper { job, shapes: &found.shapes, fixed: &fixed, found: Default::default() }.group(&found.objects);
         // A table that has lost its last objects still has partitions to drop.
-        let is_emptied = |(folder, is_kept): &(&String, &bool)| {
-            is_complete
-                && **is_kept
-                && !found
-                    .objects
-                    .get(found.objects.partition_point(|object| *object.key < ***folder))
-                    .is_some_and(|object| object.key.starts_with(*folder))
-        };
+        let is_emptied =
+            |(folder, is_kept): &(&String, &bool)| is_complete && **is_kept && under(&found.objects, folder).is_empty();
         let emptied: Vec<_> = fixed
             .iter()
             .filter(is_emptied)
@@ -263,8 +258,10 @@ impl Crawler {
     ) -> Result<bool> {
         let is_in_lake = |folder: &Location| found.lakes.keys().any(|lake| folder.key().starts_with(lake));
         let mut has_dropped = false;
-        for known in
-            tables.near.extract_if(.., |known| is_in_lake(&known.folder) && known.is_kept(job)).collect::<Vec<_>>()
+        for known in tables
+            .near
+            .extract_if(.., |known| is_in_lake(&known.folder) && known.owner.is_kept(job))
+            .collect::<Vec<_>>()
         {
             let drops = known.owner == Owner::Us && !self.options.dry_run;
             if drops {

@@ -25,9 +25,10 @@ pub struct Known {
     pub owner: Owner,
 }
 
-impl Known {
-    pub fn is_kept(&self, job: &CrawlJob) -> bool {
-        self.owner >= Owner::Adopted || self.owner == Owner::Someone && job.adopt
+impl Owner {
+    /// Whether the job may change a table of theirs.
+    pub fn is_kept(self, job: &CrawlJob) -> bool {
+        self >= Self::Adopted || self == Self::Someone && job.adopt
     }
 }
 

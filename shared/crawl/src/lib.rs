@@ -3,6 +3,7 @@ mod classify;
 mod crawler;
 mod define;
 mod events;
+mod following;
 mod group;
 mod known;
 mod lakes;

@@ -82,3 +82,9 @@ impl Shapes {
         }
     }
 }
+
+/// Which of some sorted objects lie under the folder with this key.
+pub fn under(objects: &[Object], folder: &str) -> std::ops::Range<usize> {
+    let start = objects.partition_point(|object| *object.key < *folder);
+    start..start + objects[start..].partition_point(|object| object.key.starts_with(folder))
+}

@@ -3,11 +3,11 @@ use lakereflex_core::Location;
 use lakereflex_core::catalog::register::mirror::Place;
 use lakereflex_core::catalog::{Column, Table};
 use lakereflex_core::hive::{NULL_PARTITION, is_of_type, unescape};
+use lakereflex_schema::MAX_VALUE_CHARS;
 use lakereflex_schema::names::{Taken, safe};
 
 /// On a table whose partition folders are not `key=value`, so that its keys can be renamed.
 pub const BARE_FOLDERS: &str = "lakereflex.bare_folders";
-const MAX_VALUE_CHARS: usize = 1_024;
 
 /// Markers, and what engines skip. A partition has its own location, so its folder may start with `_`.
 pub fn is_hidden(path: &str) -> bool {

@@ -12,7 +12,7 @@ use lakereflex_core::{Error, Kind, Lease, Location, Result, digest};
 use crate::Crawler;
 use crate::define::{self, Defined, define};
 use crate::group::Group;
-use crate::known::{self, ADOPTED, CREATED, KEPT, Owner};
+use crate::known::{self, ADOPTED, CREATED, KEPT};
 use crate::objects::{Object, Shapes};
 use crate::partitions::Partitions;
 use crate::paths::{BARE_FOLDERS, partition_keys, place};
@@ -111,11 +111,9 @@ impl<'a> Publisher<'a> {
         let (services, dry_run) = (&self.crawler.services, self.crawler.options.dry_run);
         let (catalog, planned) = (services.catalog_for(&self.folder), RefCell::new(None));
         let change = async |present: Option<&Table>| {
-            let may_keep = |table: &Table| {
-                known::owner(table) >= Owner::Adopted || known::owner(table) == Owner::Someone && self.job.adopt
-            };
             if present.is_some_and(|table| {
-                !may_keep(table) || folder_of(&table.storage.location).as_ref() != Some(&self.folder)
+                !known::owner(table).is_kept(self.job)
+                    || folder_of(&table.storage.location).as_ref() != Some(&self.folder)
             }) {
                 planned.replace(None);
                 return Ok(None);
@@ -247,12 +245,7 @@ impl<'a> Publisher<'a> {
             }
         }
         if self.is_complete && !own.is_new {
-            let objects = self.group.objects;
-            let is_filled = |folder: &Location| {
-                objects
-                    .get(objects.partition_point(|object| *object.key < *folder.key()))
-                    .is_some_and(|object| object.key.starts_with(folder.key()))
-            };
+            let is_filled = |folder: &Location| !crate::objects::under(self.group.objects, folder.key()).is_empty();
             let within = if self.folder.relative_to(&self.job.root).is_some() { &self.folder } else { &self.job.root };
             keeper.drop_emptied(catalog.all_partitions(name).await?, within, is_filled, own).await?;
         }

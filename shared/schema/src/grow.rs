@@ -3,13 +3,12 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use crate::names::{self, Taken};
-use crate::{Column, Kind, MAX_PARTITION_KEYS, Nest, Observed, ObservedObject, Origin};
+use crate::{
+    Column, Kind, MAX_PARTITION_KEYS, MAX_SPECTRUM_COLUMNS, MAX_TYPE_CHARS, Nest, Observed, ObservedObject, Origin,
+};
 
-/// Spectrum's 1,598 columns count the partition keys too.
-pub const MAX_TOP_LEVEL: usize = 1_598 - MAX_PARTITION_KEYS;
+pub const MAX_TOP_LEVEL: usize = MAX_SPECTRUM_COLUMNS - MAX_PARTITION_KEYS;
 const MAX_LEAVES: usize = 10_000;
-/// Glue's limit.
-const MAX_TYPE_STRING: usize = 131_072;
 
 /// One type at one path, which needs a column.
 struct Need<'a> {
@@ -166,7 +165,7 @@ fn grow_struct(
 fn grow_fields(column: &mut Column, object: Option<&ObservedObject>, budget: &mut Budget, is_top_level: bool) {
     let Some(object) = object else { return };
     if is_top_level {
-        budget.type_string = MAX_TYPE_STRING.saturating_sub(column.hive_type().len());
+        budget.type_string = MAX_TYPE_CHARS.saturating_sub(column.hive_type().len());
     }
     let members = object.fields.iter().map(|(key, field)| (Origin::Key(key.clone()), needs(field))).collect();
     let taken = Taken::new(column.fields.iter().map(|field| field.name.as_str()));

@@ -92,6 +92,13 @@ impl Path {
     }
 }
 
+/// As a path has it: bare if it is plain, and otherwise in quotes.
+pub fn spelled_key(key: &str) -> String {
+    let is_plain =
+        key.starts_with(|c: char| !c.is_ascii_digit()) && key.chars().all(|c| c.is_alphanumeric() || c == '_');
+    if is_plain { key.to_owned() } else { format!("\"{}\"", key.replace('"', "\"\"")) }
+}
+
 /// A key in single or double quotes, in which a doubled quote stands for one.
 fn quoted(text: &str) -> Option<(Step, &str)> {
     let quote = text.chars().next().filter(|first| ['"', '\''].contains(first))?;
@@ -123,6 +130,9 @@ mod tests {
             ("a.*.b", vec![Name("a".into()), Others([].into()), Name("b".into())]),
         ] {
             assert_eq!(Path::parse(text), Some(Path(steps)), "{text}");
+        }
+        for key in ["", "a.b", "say \"a\\\"", "7", "*"] {
+            assert_eq!(Path::parse(&spelled_key(key)), Some(Path(vec![Key(key.into())])));
         }
         for wrong in ["", "a..b", "a.", "a[0]", "\"a", "a*", "$..a", "\"a\"b"] {
             assert_eq!(Path::parse(wrong), None, "{wrong}");

@@ -1,7 +1,7 @@
 //! JSON and delimited text to Parquet, and back. Blocking code that knows nothing of the cloud.
 //!
 //! [`stage`] reads an object once and encodes its values with no names and no schema. Once the columns
-//! are agreed, a [`FilePlan`] assembles the files. [`write_records`] reads them back.
+//! are agreed, a [`FilePlan`] assembles the files. [`record_lines`] reads them back.
 mod batch;
 mod buffer;
 pub mod delimited;
@@ -20,7 +20,7 @@ mod typed;
 
 pub use encode::{Assembly, FileLayout, FilePlan, Footer, InFolder};
 pub use input::{Codec, Unpacked, as_text, other_format, unpack};
-pub use records::{record_lines, retyped, write_records};
+pub use records::{record_lines, retyped};
 pub use rejects::{SetAside, Thinned, offsets_of_rejects, redact, without_rejects};
 pub use shape::{Dimension, PARENT_ID, Probe, ROW_ID, Shape, Steps, parse_action};
 pub use spool::{Blob, Spool};

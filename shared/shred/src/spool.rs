@@ -1,9 +1,10 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use lakereflex_core::{Error, Result};
+use parking_lot::Mutex;
 
 use crate::buffer::Buffer;
 
@@ -40,7 +41,7 @@ impl Spool {
 
     /// Copies, so that the caller's buffer stays warm for its next use.
     pub fn keep(&self, bytes: &[u8]) -> Result<Blob> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state.lock();
         if let Some(left) = state.memory_left.checked_sub(bytes.len()) {
             state.memory_left = left;
             drop(state);

@@ -53,10 +53,10 @@ impl Lake {
     }
 
     async fn rows(&self, table: &str) -> usize {
-        let text =
-            lakereflex_convert::cat(&*self.services.store, &Location::s3("lake", format!("{table}/")), Vec::new())
-                .await;
-        text.map_or(0, |text| text.iter().filter(|byte| **byte == b'\n').count())
+        let mut text = Vec::new();
+        let read =
+            lakereflex_convert::cat(&self.services.store, &Location::s3("lake", format!("{table}/")), &mut text).await;
+        read.map_or(0, |()| text.iter().filter(|byte| **byte == b'\n').count())
     }
 }
 

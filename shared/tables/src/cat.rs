@@ -6,7 +6,7 @@ use arrow::error::ArrowError;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use lakereflex_core::store::{Entry, Store};
-use lakereflex_core::{Error, Result};
+use lakereflex_core::{Error, Location, Result};
 use parquet::arrow::ProjectionMask;
 
 use crate::conform::exact_cast;
@@ -55,15 +55,26 @@ pub async fn cat_as(
 
 /// Writes the rows of Parquet files as JSON Lines.
 pub async fn cat_parquet(store: &Arc<dyn Store>, files: Vec<Entry>, out: &mut impl Write) -> Result<()> {
+    let files = files.into_iter().map(|file| (file.location, file.size, Values::new())).collect();
+    cat_files(store, files, |rows, _| json::lines(&rows).map_err(Error::bad_data), out).await
+}
+
+/// Writes what `render` makes of each batch of rows. Each file comes with its size and its partition.
+pub async fn cat_files(
+    store: &Arc<dyn Store>,
+    files: Vec<(Location, u64, Values)>,
+    render: impl Fn(RecordBatch, &Values) -> Result<Vec<u8>> + Send + Sync + 'static,
+    out: &mut impl Write,
+) -> Result<()> {
     let reader = Reader::new(store);
-    let batches = read_ahead(files.into_iter().map(move |Entry { location, size, .. }| {
-        let reader = reader.clone();
+    let batches = read_ahead(files.into_iter().map(move |(at, size, values)| {
+        let (reader, values) = (reader.clone(), Arc::new(values));
         (size, move |take: Take<_>| {
-            let mut batches = ParquetFile::open(&reader, location, size)?.batches(ProjectionMask::all())?;
-            batches.try_for_each(|rows| take((rows?, Arc::default())))
+            let mut batches = ParquetFile::open(&reader, at, size)?.batches(ProjectionMask::all())?;
+            batches.try_for_each(|rows| take((rows?, values.clone())))
         })
     }));
-    write_lines(batches, |rows, _| json::lines(&rows).map_err(Error::bad_data), out).await
+    write_lines(batches, render, out).await
 }
 
 /// Text takes longer to make than Parquet does to decode, so each batch is a task of its own.

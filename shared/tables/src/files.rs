@@ -3,7 +3,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lakereflex_core::{Location, Result};
+use lakereflex_core::{Location, Result, hive};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -112,4 +112,15 @@ fn set_default(fields: &mut [Field], id: i64, value: &Option<Value>) {
             _ => {}
         }
     }
+}
+
+pub fn catalog_values(values: &Values) -> Vec<String> {
+    values.iter().map(|value| value.as_deref().unwrap_or(hive::NULL_PARTITION).to_owned()).collect()
+}
+
+/// A partition's `k=v/` for each key.
+pub fn folder<'a>(keys: impl IntoIterator<Item = &'a String>, values: &Values) -> String {
+    let segment =
+        |(key, value): (&String, String)| format!("{}={}/", hive::escape(key), hive::shortened(hive::escape(&value)));
+    keys.into_iter().zip(catalog_values(values)).map(segment).collect()
 }

@@ -19,8 +19,8 @@ mod small_files;
 mod sync;
 mod table;
 
-pub use cat::{cat, cat_as, cat_parquet};
-pub use files::{DataFile, Partitions, Values};
+pub use cat::{cat, cat_as, cat_files, cat_parquet};
+pub use files::{DataFile, Partitions, Values, catalog_values, folder};
 pub use head::{Format, Head};
 pub use iceberg::pointer;
 pub use sync::{Mode, Options, Publisher, Report, Synced, hand_over, is_unknown, published_from};

@@ -1,7 +1,7 @@
 //! Erases the records for which a condition holds. The condition is stored nowhere: each source that loses records
 //! is pinned, so that its present version is never read again.
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use lakereflex_core::config::Written;
@@ -11,6 +11,7 @@ use lakereflex_schema::{Column, Kind as ColumnKind, Origin, SOURCE_COLUMN};
 use lakereflex_shred::{InFolder, PARENT_ID, Probe, ROW_ID};
 use lakereflex_tables::Values;
 use lakereflex_tables::rewrite::{Picker, RecordBatch, Tag, texts};
+use parking_lot::Mutex;
 
 use super::Forgotten;
 use super::rejects::Rejects;
@@ -100,7 +101,7 @@ impl Tester {
                 .into_iter()
                 .flatten()
                 .chain(std::iter::repeat(None));
-            let mut hits = hits.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut hits = hits.lock();
             for ((source, id), _) in texts(rows, SOURCE_COLUMN)?.zip(ids).zip(&holds).filter(|(_, holds)| **holds) {
                 *hits.counts.entry(source.unwrap_or_default().to_owned()).or_default() += 1;
                 hits.sources.entry(source.unwrap_or_default().to_owned()).or_default().extend(id.map(str::to_owned));
@@ -112,7 +113,7 @@ impl Tester {
 }
 
 fn taken<T: Default>(shared: &Mutex<T>) -> T {
-    std::mem::take(&mut shared.lock().unwrap_or_else(PoisonError::into_inner))
+    std::mem::take(&mut shared.lock())
 }
 
 impl Converter {
@@ -230,7 +231,7 @@ async fn sources_in_past(table: &Existing<'_>, tester: &Arc<Tester>) -> Result<(
     let (holding, tags) =
         (rewriter.may_be_holding(past, &tester.noting(&Arc::default())).await?, Arc::new(Mutex::new(HashSet::new())));
     let noted = tags.clone();
-    let note = Picker::of_sources(move |tag| noted.lock().unwrap_or_else(PoisonError::into_inner).insert(tag.clone()));
+    let note = Picker::of_sources(move |tag| noted.lock().insert(tag.clone()));
     let count = holding.values().flatten().count() as u64;
     rewriter.search(holding, &note).await.map(|_| (count, taken(&tags)))
 }

@@ -87,7 +87,7 @@ impl Existing<'_> {
     }
 
     fn folder_of(&self, values: &Values) -> String {
-        rewrite::folder(&self.ledger.in_log(None).keys, values)
+        lakereflex_tables::folder(&self.ledger.in_log(None).keys, values)
     }
 
     /// Only these are ever rewritten or deleted.

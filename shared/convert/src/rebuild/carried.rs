@@ -1,7 +1,7 @@
 //! Takes the records of sources that cannot be read again from the old table, as if those were the sources.
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Cursor, Read};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use lakereflex_core::config::ConvertJob;
@@ -9,6 +9,7 @@ use lakereflex_core::{Error, Location, Result};
 use lakereflex_schema::{Action, Path, RowKey, SOURCE_COLUMN, Step, TimeFormat};
 use lakereflex_shred::{Blob, Lane, Outcome, SetAside, Shape, Spool};
 use lakereflex_tables::rewrite::{Picker, Tag, texts};
+use parking_lot::Mutex;
 
 use super::Rebuild;
 use crate::converter::{Input, Task};
@@ -246,11 +247,11 @@ impl Converter {
             }
             for (tag, text) in by_source {
                 let blob = spool.keep(&text)?;
-                runs.lock().unwrap_or_else(PoisonError::into_inner).entry(tag).or_default().push(blob);
+                runs.lock().entry(tag).or_default().push(blob);
             }
             Ok(Vec::new())
         });
         rewriter.search(files, &keep).await.map_err(|error| error.context(&rebuild.old.root))?;
-        Ok(std::mem::take(&mut found.lock().unwrap_or_else(PoisonError::into_inner)))
+        Ok(std::mem::take(&mut found.lock()))
     }
 }

@@ -99,7 +99,7 @@ impl Lake {
             let table = lakereflex_tables::Table::open(store, &Source::folder(&table), At::Latest).await.unwrap();
             lakereflex_convert::cat_table(store, &table, &[], &mut text).await.unwrap();
         } else {
-            text = lakereflex_convert::cat(&**store, &table, text).await.unwrap();
+            lakereflex_convert::cat(store, &table, &mut text).await.unwrap();
         }
         String::from_utf8(text).unwrap().lines().map(str::to_owned).collect()
     }

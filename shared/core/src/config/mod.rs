@@ -2,6 +2,7 @@
 mod compaction;
 mod convert;
 mod crawl;
+mod overlap;
 mod shape;
 mod source;
 mod sync;

@@ -2,13 +2,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use lakereflex_core::catalog::{Column, Table};
+use lakereflex_schema::MAX_TYPE_CHARS;
 use lakereflex_schema::names::{Role, Taken, is_usable, safe};
 
 use super::model::Model;
 use crate::shape::Reading;
 use lakereflex_schema::types::{Field, Type};
-
-const MAX_TYPE_CHARS: usize = 131_072;
 
 /// The JSON reader has one list of mappings for all levels, so a key has one name wherever it is.
 fn json_names(fields: &[Field]) -> HashMap<&str, String> {

@@ -246,3 +246,10 @@ impl Slot {
         }
     }
 }
+
+#[inline(always)]
+pub fn push<T>(leaf: &mut Option<Box<Leaf<Vec<T>>>>, position: u32, value: T) {
+    let leaf = leaf.get_or_insert_default();
+    leaf.rows.push(position);
+    leaf.values.push(value);
+}

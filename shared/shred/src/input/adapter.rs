@@ -1,9 +1,9 @@
 //! Input that is not plain JSON goes on as JSON Lines, with a note of where each record came from.
 use std::collections::VecDeque;
 use std::io::{self, Read};
-use std::sync::{Mutex, PoisonError};
 
 use lakereflex_core::Result;
+use parking_lot::Mutex;
 
 use crate::rejects::Rejects;
 
@@ -22,7 +22,7 @@ pub struct Places(Mutex<VecDeque<(u64, Place)>>);
 
 impl Places {
     pub fn take_before(&self, end: u64) -> Vec<(u64, Place)> {
-        let mut places = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut places = self.0.lock();
         let count = places.partition_point(|(offset, _)| *offset < end);
         places.drain(..count).collect()
     }
@@ -89,7 +89,7 @@ impl<A: Adapter> Read for Adapted<'_, A> {
                 }
             }
             self.records += self.lines.places.len() as u64;
-            self.places.0.lock().unwrap_or_else(PoisonError::into_inner).extend(self.lines.places.drain(..));
+            self.places.0.lock().extend(self.lines.places.drain(..));
         }
         let count = (&self.lines.text[self.given..]).read(buffer)?;
         self.given += count;

@@ -8,7 +8,7 @@ use wide::u8x16;
 use super::number::{self, Number};
 use super::skip::skip_value;
 use super::{Reason, Step, after_colon, block, literal, skip_space, string};
-use crate::batch::{Items, Leaf, List, Object, Pick, Slot, Strings, Values};
+use crate::batch::{Items, List, Object, Pick, Slot, Strings, Values, push};
 
 /// A key as the input writes it, from its opening quote through its colon, ready for one vector comparison.
 #[derive(Clone, Debug, Default)]
@@ -48,13 +48,6 @@ pub struct Shredder<'a> {
     paths: usize,
     /// Values went unread for want of room for their paths, so the batch serves only to find maps.
     pub has_overflowed: bool,
-}
-
-#[inline(always)]
-fn push<T>(leaf: &mut Option<Box<Leaf<Vec<T>>>>, position: u32, value: T) {
-    let leaf = leaf.get_or_insert_default();
-    leaf.rows.push(position);
-    leaf.values.push(value);
 }
 
 impl<'a> Shredder<'a> {

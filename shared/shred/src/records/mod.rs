@@ -3,37 +3,16 @@ mod patch;
 mod retype;
 mod view;
 
-use std::fmt::{Display, NumBuffer};
-use std::fs::File;
-use std::io::Write;
+use std::fmt::NumBuffer;
 
 use arrow_array::RecordBatch;
-use lakereflex_core::damage::contained;
-use lakereflex_core::{Error, Result};
+use lakereflex_core::Result;
 use lakereflex_schema::Column;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use patch::Patch;
 pub use retype::retyped;
 use view::Records;
 
 use crate::InFolder;
-
-fn reading<T, E: Display>(read: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    contained(read).map_err(Error::bad_data)?.map_err(Error::bad_data)
-}
-
-/// Writes the records of one of a table's files as JSON Lines.
-pub fn write_records(file: File, columns: &[Column], in_folder: &[InFolder], out: &mut dyn Write) -> Result<()> {
-    let builder = reading(|| ParquetRecordBatchReaderBuilder::try_new(file))?;
-    // A row group came from a bounded stretch of text, however large its single records are.
-    let smallest_group = builder.metadata().row_groups().iter().rev().skip(1).map(|group| group.num_rows()).min();
-    let batch_size = smallest_group.unwrap_or(i64::MAX).clamp(1, 2048) as usize;
-    let mut batches = reading(|| builder.with_batch_size(batch_size).build())?;
-    while let Some(batch) = reading(|| batches.next().transpose())? {
-        out.write_all(&record_lines(batch, columns, in_folder)?)?;
-    }
-    Ok(())
-}
 
 /// The records of some of a table's rows, as JSON Lines.
 pub fn record_lines(rows: RecordBatch, columns: &[Column], in_folder: &[InFolder]) -> Result<Vec<u8>> {

@@ -1,10 +1,10 @@
 //! Finds the records that are to be erased, among a table's rows and among those that it has set aside.
 use std::collections::HashSet;
-use std::sync::{Mutex, PoisonError};
 
 use lakereflex_core::config::Written;
 use lakereflex_core::{Error, Result};
 use lakereflex_schema::{Column, Nest, Path, Step};
+use parking_lot::Mutex;
 
 use super::named::Named;
 use crate::batch::{Batch, Leaf, Rows, Strings};
@@ -60,12 +60,12 @@ impl Probe {
 
     pub(crate) fn note(&self, batch: &mut Batch, offsets: &[u64]) {
         let found = offsets.iter().zip(self.holds(batch)).filter_map(|(offset, holds)| holds.then_some(*offset));
-        self.offsets.lock().unwrap_or_else(PoisonError::into_inner).extend(found);
+        self.offsets.lock().extend(found);
     }
 
     /// Those noted since the last call.
     pub fn take_offsets(&self) -> HashSet<u64> {
-        std::mem::take(&mut self.offsets.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut self.offsets.lock())
     }
 
     /// Whether text that is no JSON has the values that the condition asks for.

@@ -4,7 +4,7 @@ use lakereflex_schema::{Action, JsonType, Kind, Path, TimeFormat};
 
 use super::prune::{discard, is_container};
 use super::walk;
-use crate::batch::{Leaf, Object, Pick, Rows, Slot, Strings};
+use crate::batch::{Leaf, Object, Pick, Rows, Slot, Strings, push};
 use crate::encode::SlotText;
 use crate::typed::{self, to_boolean, to_double, to_integer};
 
@@ -44,12 +44,6 @@ fn texts(slot: &Slot, positions: &[u32]) -> Result<Option<Box<Leaf<Strings>>>> {
     let (mut text, mut texts) = (SlotText::of(slot)?, Strings::default());
     positions.iter().for_each(|position| _ = texts.push_written(|out| text.write(*position as usize, out)));
     Ok(Leaf::boxed(positions.iter().copied().collect(), texts))
-}
-
-fn push<T>(leaf: &mut Option<Box<Leaf<Vec<T>>>>, position: u32, value: T) {
-    let leaf = leaf.get_or_insert_default();
-    leaf.rows.push(position);
-    leaf.values.push(value);
 }
 
 impl Resolver {

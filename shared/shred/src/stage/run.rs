@@ -7,11 +7,12 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::thread;
 
 use lakereflex_core::{Error, Result};
 use lakereflex_schema::Maps;
+use parking_lot::{Condvar, Mutex};
 
 use super::records::{Origin, Records};
 use super::turn::{Stop, Turn};
@@ -23,10 +24,6 @@ use crate::input::{Chunk, Chunks, Places};
 use crate::json::{self, Framing, Lead, PADDING, Parsed, Text, largest_array, widen_maps};
 use crate::shape::Slice;
 use crate::{Dimension, SetAside, Shape, Spool};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Shrinks chunks so that every thread gets as many, but not so far that threads cost more than they save.
 /// Full-sized buffers pay for their pages only when they are filled many times.
@@ -97,7 +94,7 @@ impl<'a> Run<'a> {
             });
         });
         let (turn, mut outcomes) =
-            (std::mem::take(&mut *lock(&run.turn)), std::mem::take(&mut lock(&run.output).outcomes));
+            (std::mem::take(&mut *run.turn.lock()), std::mem::take(&mut run.output.lock().outcomes));
         for outcome in &mut outcomes {
             if let Outcome::Staged(staged) = outcome {
                 staged.is_delimited = settings.is_delimited;
@@ -112,7 +109,7 @@ impl<'a> Run<'a> {
         // Other threads would wait for ever for the turn of one that panicked.
         let worked = catch_unwind(AssertUnwindSafe(|| self.work_until_done(call_helpers)));
         if let Err(error) = worked.unwrap_or_else(|_| Err(Error::other("an internal error stopped the conversion"))) {
-            lock(&self.turn).stop.get_or_insert(Stop::Failed(error));
+            self.turn.lock().stop.get_or_insert(Stop::Failed(error));
         }
         self.turn_passed.notify_all();
     }
@@ -123,7 +120,7 @@ impl<'a> Run<'a> {
         let mut buffer = Buffer::starting_with(&[], self.chunk_size.min(self.expected + 1) + PADDING)?;
         let (mut spare, mut encoder) = (Slot::default(), None);
         loop {
-            let Some(chunk) = lock(&self.chunks).next(&mut buffer)? else { return Ok(()) };
+            let Some(chunk) = self.chunks.lock().next(&mut buffer)? else { return Ok(()) };
             if let Some(call_helpers) = call_helpers.take_if(|_| !chunk.is_last) {
                 call_helpers();
             }
@@ -131,20 +128,20 @@ impl<'a> Run<'a> {
             let outcomes;
             (outcomes, spare) = self.share_out(parsed, &buffer, &origin, &mut encoder)?;
             if !self.add(chunk.index, outcomes) {
-                lock(&self.turn).stop.get_or_insert(Stop::NoLaneLeft);
+                self.turn.lock().stop.get_or_insert(Stop::NoLaneLeft);
                 return Ok(());
             }
         }
     }
 
     fn parse(&self, text: Text, framing: Framing, mut spare: Slot) -> Parsed {
-        let mut maps = lock(&self.maps).clone();
+        let mut maps = self.maps.lock().clone();
         loop {
             let parsed = json::parse(text, framing, &maps, std::mem::take(&mut spare));
             if !parsed.has_overflowed || !widen_maps(&mut maps, &parsed.batch.root, &self.pinned) {
                 return parsed;
             }
-            *lock(&self.maps) = maps.clone();
+            *self.maps.lock() = maps.clone();
         }
     }
 
@@ -154,9 +151,8 @@ impl<'a> Run<'a> {
             self.parse(Text::pad(buffer, len, chunk.is_last).following(lead), framing, spare)
         };
         let guessed = chunk.framing.map(|framing| parse(buffer, chunk.len, (framing, Lead::default()), spare));
-        let waited =
-            self.turn_passed.wait_while(lock(&self.turn), |turn| turn.index != chunk.index && turn.stop.is_none());
-        let mut turn = waited.unwrap_or_else(PoisonError::into_inner);
+        let mut turn = self.turn.lock();
+        self.turn_passed.wait_while(&mut turn, |turn| turn.index != chunk.index && turn.stop.is_none());
         if turn.stop.is_some() {
             return Ok(None);
         }
@@ -265,13 +261,13 @@ impl<'a> Run<'a> {
     }
 
     fn open_lanes(&self) -> Vec<usize> {
-        let outcomes = &lock(&self.output).outcomes;
+        let outcomes = &self.output.lock().outcomes;
         (0..outcomes.len()).filter(|index| matches!(outcomes[*index], Outcome::Staged(_))).collect()
     }
 
     /// Says whether some lane has a use for more.
     fn add(&self, index: usize, outcomes: Vec<Outcome>) -> bool {
-        let Output { outcomes: all, next, waiting } = &mut *lock(&self.output);
+        let Output { outcomes: all, next, waiting } = &mut *self.output.lock();
         waiting.insert(index, outcomes);
         while let Some(more) = waiting.remove(next) {
             all.iter_mut().zip(more).for_each(|(all, more)| all.add(more));

@@ -1,5 +1,5 @@
 //! What chunks hand on in order, and the verdicts on the whole object that follow from it.
-use lakereflex_core::{Error, Result};
+use lakereflex_core::{Error, Result, shell_word};
 
 use crate::MAX_RECORD_BYTES;
 use crate::json::{Framing, Lead, Parsed, largest_array};
@@ -54,7 +54,8 @@ impl Turn {
             let (at, limit) = (self.offset + record.start as u64, MAX_RECORD_BYTES >> 20);
             let error = Error::bad_data(format!("the record at byte {at} is over the limit of {limit} MiB"));
             return Err(match largest_array(&text[record]) {
-                Some(path) => error.with_hint(format!("it is mostly one array: read that with --record-path '{path}'")),
+                Some(path) => error
+                    .with_hint(format!("it is mostly one array: read that with --record-path {}", shell_word(path))),
                 None => error,
             });
         }

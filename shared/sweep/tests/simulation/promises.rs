@@ -88,7 +88,7 @@ impl Stack<'_> {
                 Ok(table) => lakereflex_convert::cat_table(&store, &table, &[], &mut text).await,
                 Err(error) => Err(error),
             },
-            _ => lakereflex_convert::cat(&*store, &root, Vec::new()).await.map(|all| text = all),
+            _ => lakereflex_convert::cat(&store, &root, &mut text).await,
         };
         read.map_err(|error| error.to_string())?;
         let (records, expected) = (sorted(values(&text).map(spelled)), sorted(self.records().cloned().map(spelled)));

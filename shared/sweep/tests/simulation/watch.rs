@@ -250,7 +250,7 @@ impl Watch {
             for (url, file) in urls.iter().zip(read).filter(|_| !is_being_rewritten) {
                 let file = file.unwrap();
                 for (path, kind) in &file.leaves {
-                    let needless = Some(kind).filter(|_| file.empty.contains(path));
+                    let needless = file.empty.contains(path).then_some(kind);
                     let listed = [in_table.get(path).or(needless), in_partition.get(path).or(needless)];
                     let is_switching = is_fold(path)
                         && self.has_folded()

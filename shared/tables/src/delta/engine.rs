@@ -1,6 +1,6 @@
 //! delta_kernel's reads, sent through our `Store`.
 use std::io::{BufReader, Cursor, Read};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
 use arrow::error::ArrowError;
@@ -18,6 +18,7 @@ use delta_kernel::{
 use futures::future;
 use lakereflex_core::store::Entry;
 use lakereflex_core::{Error, Location, Result};
+use parking_lot::Mutex;
 use parquet::arrow::ProjectionMask;
 use url::Url;
 
@@ -114,7 +115,7 @@ impl Engine {
     }
 
     pub fn listing(&self, after: &str) -> Result<Vec<Entry>> {
-        let mut kept = self.listing.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = self.listing.lock();
         let (_, files) = match &*kept {
             Some(listing) if listing.0.as_str() <= after => listing,
             _ => kept.insert((

@@ -2,7 +2,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
@@ -11,6 +11,7 @@ use arrow::datatypes::Int64Type;
 use arrow::row::{RowConverter, Rows, SortField};
 use foldhash::fast::RandomState;
 use lakereflex_core::{Error, Location, Result};
+use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 
 use super::Version;
@@ -164,7 +165,7 @@ impl DeleteReader {
 
     /// Threads that want the same group wait for one reading of it.
     fn held(&self, group: &DeleteGroup) -> Result<Arc<Held>> {
-        let (kept, name) = (|| self.kept.lock().unwrap_or_else(PoisonError::into_inner), group.digest_for(i64::MIN));
+        let (kept, name) = (|| self.kept.lock(), group.digest_for(i64::MIN));
         let slot = kept().groups.entry(name.unwrap_or_default().to_owned()).or_default().clone();
         let read = || {
             let (mut held, taken) = (Held::default(), Taken::default());

@@ -85,14 +85,6 @@ pub fn values_in_path(path: &str) -> Values {
     hive::values(path).into_iter().map(|value| (value != NULL_PARTITION).then_some(value)).collect()
 }
 
-/// Where a partition's new files go.
-pub fn folder(keys: &[String], values: &Values) -> String {
-    let segment = |(key, value): (&String, &Option<String>)| {
-        format!("{}={}/", hive::escape(key), hive::shortened(hive::escape(value.as_deref().unwrap_or(NULL_PARTITION))))
-    };
-    keys.iter().zip(values).map(segment).collect()
-}
-
 /// Files of one partition that take the place of others.
 #[derive(Clone)]
 pub struct Swap {

@@ -3,16 +3,13 @@ use std::collections::HashSet;
 
 use lakereflex_core::catalog::Column;
 use lakereflex_core::catalog::register::own_comment;
-use lakereflex_core::hive::{self, NULL_PARTITION};
+use lakereflex_core::hive::NULL_PARTITION;
 use lakereflex_core::{Error, Result, digest};
 use lakereflex_schema::names::{Role, Taken, is_usable, safe};
+use lakereflex_schema::{MAX_SPECTRUM_COLUMNS, MAX_TYPE_CHARS, MAX_VALUE_CHARS};
 
 use crate::schema::{Field, Type};
-use crate::{Head, Values};
-
-const MAX_SPECTRUM_COLUMNS: usize = 1_598;
-const MAX_TYPE_CHARS: usize = 131_072;
-const MAX_VALUE_CHARS: usize = 1_024;
+use crate::{Head, Values, folder};
 
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -149,13 +146,6 @@ impl Layout {
 
     /// `k=v/` for each key.
     pub fn folder(&self, values: &Values) -> String {
-        let segment = |(key, value): (&Field, String)| {
-            format!("{}={}/", hive::escape(&key.name), hive::shortened(hive::escape(&value)))
-        };
-        self.keys.iter().zip(catalog_values(values)).map(segment).collect()
+        folder(self.keys.iter().map(|key| &key.name), values)
     }
-}
-
-pub fn catalog_values(values: &Values) -> Vec<String> {
-    values.iter().map(|value| value.as_deref().unwrap_or(NULL_PARTITION).to_owned()).collect()
 }

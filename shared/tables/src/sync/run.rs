@@ -121,7 +121,7 @@ impl<'a> Run<'a> {
             }
         }
         let contested = || Error::new(Kind::Conflict, format!("other runs keep publishing {}", self.job.location));
-        is_published.then_some(()).ok_or_else(contested)
+        is_published.ok_or_else(contested)
     }
 
     async fn round(&self, progress: &mut Progress) -> Result<Round> {

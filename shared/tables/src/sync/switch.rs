@@ -9,11 +9,11 @@ use lakereflex_core::{Error, Location, Result, digest};
 
 use super::entries::{Engine, Entry};
 use super::index::Listed;
-use super::layout::{Layout, catalog_values};
+use super::layout::Layout;
 use super::manifests::{Manifests, SYMLINK_NAME};
 use super::plan::{Plan, Scope};
 use super::run::Run;
-use crate::{Head, Values};
+use crate::{Head, Values, catalog_values};
 
 pub const WRITES_AT_ONCE: usize = 64;
 

@@ -51,9 +51,7 @@ pub fn largest_array(document: &[u8]) -> Option<String> {
     let (mut at, mut path) = (skip_space(&text, 0), "$".to_owned());
     for _ in 0..8 {
         let part = parts(&text, at).find(|part| part.value.len() * 2 > document.len()).filter(|_| text[at] == b'{')?;
-        let key = String::from_utf8_lossy(&part.key);
-        let is_plain = !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || c == '_');
-        path += &if is_plain { format!(".{key}") } else { format!(".\"{}\"", key.replace('"', "\"\"")) };
+        path += &format!(".{}", lakereflex_schema::spelled_key(&String::from_utf8_lossy(&part.key)));
         at = part.value.start;
         if text[at] == b'[' {
             let objects = parts(&text, at).take(2).filter(|element| text[element.value.start] == b'{');

@@ -7,7 +7,7 @@ use lakereflex_core::store::{Condition, Entry};
 use lakereflex_core::{Error, Result};
 use serde_json::Value;
 
-use super::settings::Writing;
+use super::writable::Writing;
 use super::{ATTEMPTS, COMMITS_AT_ONCE, Log};
 use crate::delta::{log, paths};
 use crate::rewrite::{Picker, Rewriter, is_rewritten, values_in_path};

@@ -8,6 +8,7 @@ mod loads;
 mod retype;
 mod settings;
 mod vacuum;
+mod writable;
 
 use std::collections::HashSet;
 

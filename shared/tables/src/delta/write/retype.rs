@@ -5,7 +5,8 @@ use lakereflex_core::Result;
 use lakereflex_core::config::Compaction;
 
 use super::actions::Commit;
-use super::settings::{Definition, Writing, check_writable, epoch_of};
+use super::settings::{Definition, epoch_of};
+use super::writable::{Writing, check_writable};
 use super::{ATTEMPTS, Log};
 use crate::delta::Table;
 use crate::rewrite::{Edit, Rewriter, Swap};
