@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times the whole `lakereflex convert` process beside its peers, or measures its peak memory. Prints Markdown.
+"""Times the whole `lakereflex convert` process beside its peers or at two sizes, or measures its peak memory.
 
 See docs/benchmarks.md. Build with `cargo build --release --workspace` first, and run nothing else meanwhile.
 """
@@ -18,12 +18,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import workloads
+from inputs import ROOT, SHAPES, workload
 from peers import PEERS
 
-ROOT = Path(__file__).resolve().parent.parent
 LAKEREFLEX = ROOT / "target" / "release" / "lakereflex"
 # A peer this much slower than the fastest in its first run is not run again.
 OUT_OF_THE_RACE = 1.6
+GIVE_UP = "20s"
 SET_ASIDE = 3
 
 
@@ -32,17 +33,6 @@ class Run:
     seconds: float
     peak_mb: float
     size: int = 0
-
-
-def workload(name: str, mib: int, seed: int) -> tuple[Path, int]:
-    """The file and its number of records. Files are kept between runs."""
-    path = ROOT / "target" / "workloads" / f"{name}-{mib}-{seed}.jsonl"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        workloads.write(name, path.with_suffix(".part"), mib << 20, seed)
-        path.with_suffix(".part").rename(path)
-    with path.open("rb") as lines:
-        return path, sum(1 for _ in lines)
 
 
 def measure(
@@ -64,10 +54,10 @@ def size_of(folder: str) -> int:
     return sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
 
 
-def run_ours(source: Path | str, records: int, to: str = "t", env: dict[str, str] | None = None) -> Run:
+def run_ours(source: Path | str, records: int, *options: str, to: str = "t", env: dict[str, str] | None = None) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         run, report = measure(
-            [LAKEREFLEX, "convert", source, "--to", to, "--table", Path(to).name, "--json"], folder, env
+            [LAKEREFLEX, "convert", source, "--to", to, "--table", Path(to).name, "--json", *options], folder, env
         )
         run.size = size_of(folder)
     if (report["records"], report["rejected"]) != (records, 0):
@@ -75,9 +65,14 @@ def run_ours(source: Path | str, records: int, to: str = "t", env: dict[str, str
     return run
 
 
-def run_peer(peer: str, source: Path) -> Run | None:
+def run_peer(peer: str, source: Path, *options: str) -> Run | None:
+    """`None` if it fails, or is so slow that it is stopped."""
     with tempfile.TemporaryDirectory() as folder:
-        run, report = measure([sys.executable, ROOT / "benches" / "peers.py", peer, source, "out.parquet"], folder)
+        command: list[str | Path] = ["timeout", GIVE_UP, sys.executable, ROOT / "benches" / "peers.py", peer]
+        try:
+            run, report = measure([*command, source, "out.parquet", *options], folder)
+        except RuntimeError:
+            return None
         return Run(report["seconds"], run.peak_mb, size_of(folder)) if "seconds" in report else None
 
 
@@ -91,15 +86,20 @@ def speed(names: list[str], mib: int, seed: int, rounds: int) -> None:
     ratios = []
     for name in names:
         source, records = workload(name, mib, seed)
-        first = {peer: run for peer in PEERS if (run := run_peer(peer, source))}
+        options, layout = (shape.options, shape.layout) if (shape := SHAPES.get(name)) else ([], "lines")
+        for_peers = [*options, "--layout", layout]
+        first = {peer: run for peer in PEERS if (run := run_peer(peer, source, *for_peers))}
         print(name, {peer: round(run.seconds, 3) for peer, run in first.items()}, file=sys.stderr)
+        if not first:
+            print(f"| {name} | {run_ours(source, records, *options).seconds * 1000:.0f} ms | all fail | | | |")
+            continue
         fastest = min(run.seconds for run in first.values())
         rivals: dict[str, list[Run]] = {p: [] for p, run in first.items() if run.seconds < fastest * OUT_OF_THE_RACE}
         own = []
         for _ in range(rounds):
-            own.append(run_ours(source, records))
+            own.append(run_ours(source, records, *options))
             for peer, runs in rivals.items():
-                runs.extend(filter(None, [run_peer(peer, source)]))
+                runs.extend(filter(None, [run_peer(peer, source, *for_peers)]))
         ours, peer = median(own), min(rivals, key=lambda peer: median(rivals[peer]).seconds)
         theirs = median(rivals[peer])
         ratios.append(theirs.seconds / ours.seconds)
@@ -109,6 +109,17 @@ def speed(names: list[str], mib: int, seed: int, rounds: int) -> None:
             flush=True,
         )
     print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.1f}x")
+
+
+def growth(names: list[str], mib: int, seed: int, rounds: int) -> None:
+    print(f"| Input | {mib // 10} MiB | {mib // 10 * 10} MiB | Growth |")
+    print("|---|--:|--:|--:|")
+    for name in names:
+        inputs = [workload(name, mib // 10 * times, seed) for times in (1, 10)]
+        options = SHAPES[name].options if name in SHAPES else []
+        runs = [[run_ours(*one, *options) for one in inputs] for _ in range(rounds)]
+        small, large = (median(list(of_size)).seconds for of_size in zip(*runs, strict=True))
+        print(f"| {name} | {small * 1000:.0f} ms | {large * 1000:.0f} ms | {large / small:.1f}x |", flush=True)
 
 
 def repeated_on_disk_and_s3(source: Path) -> Iterator[tuple[str, str, dict[str, str] | None, int]]:
@@ -135,7 +146,7 @@ def memory(names: list[str], mib: int, seed: int) -> None:
     for name in names:
         source, records = workload(name, mib, seed)
         peaks = [
-            run_ours(repeated, records * times, f"{lake}t", env).peak_mb
+            run_ours(repeated, records * times, to=f"{lake}t", env=env).peak_mb
             for repeated, lake, env, times in repeated_on_disk_and_s3(source)
         ]
         print(f"| {name} | {' | '.join(f'{peak:.0f} MB' for peak in peaks)} |", flush=True)
@@ -145,22 +156,23 @@ def command_line(
     description: str | None,
     kind: str,
     names: Iterable[str],
-    speed: Callable[[list[str], int, int, int], None],
     memory: Callable[[list[str], int, int], None],
+    **timings: Callable[[list[str], int, int, int], None],
 ) -> None:
     """`names` are what `--only` chooses from, and `kind` is what the help calls them."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("what", choices=["speed", "memory"])
+    parser.add_argument("what", choices=[*timings, "memory"])
     parser.add_argument("--only", default=",".join(names), help=f"{kind}, with commas between")
     parser.add_argument("--mib", type=int, default=128)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
-    if args.what == "speed":
-        speed(args.only.split(","), args.mib, args.seed, args.rounds)
-    else:
+    if args.what == "memory":
         memory(args.only.split(","), args.mib, args.seed)
+    else:
+        timings[args.what](args.only.split(","), args.mib, args.seed, args.rounds)
 
 
 if __name__ == "__main__":
-    command_line(__doc__, "workloads", workloads.WORKLOADS, speed, memory)
+    kind = f"workloads, or any of the shapes {', '.join(SHAPES)}"
+    command_line(__doc__, kind, workloads.WORKLOADS, memory, speed=speed, growth=growth)

@@ -1,52 +1,84 @@
 #!/usr/bin/env python3
-"""Converts one JSON Lines file to Snappy Parquet with one peer, given no schema, and prints a JSON line.
+"""Converts text to Snappy Parquet with one peer, given no schema, and prints a JSON line.
 
-    peers.py PEER IN.jsonl OUT.parquet
+    peers.py PEER SOURCE OUT [--layout lines|array|pretty|csv] [--partition-by FIELD]
 
-`seconds` leaves out interpreter start and imports, which favours the peer. A peer named `-full` infers
-from every record, which is what it needs in order not to fail on, or drop, a field that comes late.
+A folder gives one file for each of its files, as it does in lakereflex. `seconds` leaves out interpreter start and
+imports, which favours the peer. A peer named `-full` infers from every record, which is what it needs in order not to
+fail on, or drop, a field that comes late.
 """
 
+import argparse
 import json
-import sys
+import os
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-Convert = Callable[[str, str], object]
+# Takes the source, the output, the layout and any partition key.
+Convert = Callable[[str, str, str, str | None], object]
 
 
 def duckdb_peer(options: str) -> Convert:
     import duckdb
 
     db = duckdb.connect(config={"autoinstall_known_extensions": False})
-    db.execute("SET enable_progress_bar=false")
-    return lambda src, dst: db.execute(
-        f"COPY (FROM read_json('{src}', format='newline_delimited'{options})) "
-        f"TO '{dst}' (FORMAT parquet, COMPRESSION snappy)"
-    )
+    db.execute("SET enable_progress_bar=false; SET partitioned_write_max_open_files=1000")
+
+    def convert(src: str, dst: str, layout: str, key: str | None) -> None:
+        form = {"lines": "newline_delimited", "pretty": "unstructured"}.get(layout, layout)
+        rows = f"read_csv('{src}')" if layout == "csv" else f"read_json('{src}', format='{form}'{options})"
+        partitions = f", PARTITION_BY {key}" if key else ""
+        db.cursor().execute(f"COPY (FROM {rows}) TO '{dst}' (FORMAT parquet, COMPRESSION snappy{partitions})")
+
+    return convert
 
 
 def polars_peer(sample: int | None) -> Convert:
     import polars
 
-    return lambda src, dst: polars.scan_ndjson(src, infer_schema_length=sample).sink_parquet(dst, compression="snappy")
+    def convert(src: str, dst: str, layout: str, key: str | None) -> None:
+        read = {"csv": polars.scan_csv, "lines": polars.scan_ndjson}.get(layout, polars.read_json)
+        to = polars.PartitionBy(dst, key=key, include_key=False) if key else dst
+        read(src, infer_schema_length=sample).lazy().sink_parquet(to, compression="snappy")
+
+    return convert
 
 
 def pyarrow_peer() -> Convert:
+    import pyarrow.csv
+    import pyarrow.dataset
     import pyarrow.json
     import pyarrow.parquet
 
-    return lambda src, dst: pyarrow.parquet.write_table(pyarrow.json.read_json(src), dst, compression="snappy")
+    def convert(src: str, dst: str, layout: str, key: str | None) -> None:
+        options = pyarrow.json.ParseOptions(newlines_in_values=layout != "lines")
+        table = pyarrow.csv.read_csv(src) if layout == "csv" else pyarrow.json.read_json(src, parse_options=options)
+        if key:
+            pyarrow.parquet.write_to_dataset(table, dst, [key], compression="snappy", max_open_files=2_000)
+        else:
+            pyarrow.parquet.write_table(table, dst, compression="snappy")
+
+    return convert
 
 
 def clickhouse_peer(settings: str) -> Convert:
     import chdb
 
     chdb.query("SELECT 1")
-    return lambda src, dst: chdb.query(
-        f"INSERT INTO FUNCTION file('{dst}', Parquet) SELECT * FROM file('{src}', JSONEachRow) "
-        f"SETTINGS engine_file_truncate_on_insert=1, output_format_parquet_compression_method='snappy'{settings}"
-    )
+
+    def convert(src: str, dst: str, layout: str, key: str | None) -> None:
+        to = f"file('{dst}', Parquet)"
+        if key:
+            to = f"file('{dst}/{key}={{_partition_id}}/0.parquet', Parquet) PARTITION BY assumeNotNull({key})"
+        form = "CSVWithNames" if layout == "csv" else "JSONEachRow"
+        chdb.query(
+            f"INSERT INTO FUNCTION {to} SELECT * FROM file('{src}', {form}) "
+            f"SETTINGS engine_file_truncate_on_insert=1, output_format_parquet_compression_method='snappy'{settings}"
+        )
+
+    return convert
 
 
 PEERS: dict[str, Callable[[], Convert]] = {
@@ -62,12 +94,28 @@ PEERS: dict[str, Callable[[], Convert]] = {
     ),
 }
 
+
+def convert_all(convert: Convert, source: Path, out: Path, layout: str, key: str | None) -> None:
+    if not source.is_dir():
+        convert(str(source), str(out), layout, key)
+        return
+    out.mkdir()
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(lambda file: convert(str(file), f"{out}/{file.stem}.parquet", layout, key), source.iterdir()))
+
+
 if __name__ == "__main__":
-    peer, src, dst = sys.argv[1:]
-    convert = PEERS[peer]()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peer", choices=PEERS)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--layout", default="lines")
+    parser.add_argument("--partition-by")
+    args = parser.parse_args()
+    peer = PEERS[args.peer]()
     start = time.perf_counter()
     try:
-        convert(src, dst)
+        convert_all(peer, args.source, args.out, args.layout, args.partition_by)
         print(json.dumps({"seconds": time.perf_counter() - start}))
     except Exception as error:
         print(json.dumps({"error": str(error).splitlines()[0][:160]}))

@@ -110,4 +110,4 @@ def memory(jobs: list[str], mib: int, seed: int) -> None:
 
 
 if __name__ == "__main__":
-    command_line(__doc__, "jobs", CASES, speed, memory)
+    command_line(__doc__, "jobs", CASES, memory, speed=speed)
