@@ -114,6 +114,26 @@ class Iceberg(iceberg_writers.ByHand):
         return f"{self.location}/{path}"
 
 
+def checkpointed() -> None:
+    folder, text = OUT / "lake" / "with_checkpoint", pa.string()
+    log = delta_log.Log(lambda path, body: write(folder / path, body))
+    metadata = log.metadata(delta_log.field("n", "long"), delta_log.field("p", "string"), keys=["p"])
+    actions = [{"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}}, metadata]
+    actions.append(log.add("x", {"n": [1]}, {"p": "a"}))
+    pairs = pa.map_(text, text)
+    columns = {
+        "protocol": {"minReaderVersion": pa.int32(), "minWriterVersion": pa.int32()},
+        "metaData": {"id": text, "format": pa.struct({"provider": text, "options": pairs}), "schemaString": text}
+        | {"partitionColumns": pa.list_(text), "configuration": pairs},
+        "add": {"path": text, "partitionValues": pairs, "size": pa.int64()},
+    }
+    rows = pa.Table.from_pylist(actions, pa.schema({name: pa.struct(kinds) for name, kinds in columns.items()}))
+    log.commit(*actions)
+    plain = {"compression": "none", "store_schema": False, "write_statistics": False}
+    pq.write_table(rows, folder / f"_delta_log/{0:020}.checkpoint.parquet", **plain)
+    log.write("_delta_log/_last_checkpoint", b'{"version":0,"size":3}')
+
+
 def tables() -> None:
     iceberg = Iceberg("s3://lake/iceberg").create(["p"], 3)
     first, second = (iceberg.data([{"id": n, "p": p, "v": "x"} for n in range(4)]) for p in "ab")
@@ -140,4 +160,5 @@ def tables() -> None:
 if __name__ == "__main__":
     texts()
     settings()
+    checkpointed()
     tables()

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import json
+import os
 import struct
 import subprocess
 
@@ -70,8 +71,17 @@ def test_endless_broken_records(cli, start, unit):
     assert "more than the limit of 1000000" in capped(cli, "schema", cli.write("a", endless(start, unit)))
 
 
-def test_an_endless_dimension(cli):
-    cli.write("d", endless(b"", b'{"id":"' + b"x" * 100_000 + b'"}\n', gibibytes=64))
+def test_the_length_of_a_record_path(cli):
+    source = cli.write("a", '{"a":{"n":1}}')
+    assert cli.report("convert", source, "--to", "t", "--record-path", "a" + "[*]" * 999)["records"] == 1
+    assert (
+        "limit of 1000 steps"
+        in cli("convert", source, "--to", "u", "--record-path", "a" + "[*]" * 1000, status=2).stderr
+    )
+
+
+def test_the_size_of_a_dimension(cli):
+    os.truncate(cli.write("d", '{"id":1}'), (1 << 30) + 1)
     configure(cli, "lookup = [{ location = 'd', on = 'id' }]")
     cli.write("raw/a", '{"id":1}')
     assert "limit of 1 GiB" in cli("run", status=2).stderr

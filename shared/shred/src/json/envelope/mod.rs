@@ -9,6 +9,8 @@ use lakereflex_schema::{Path, Step};
 pub use parts::{content, largest_array, parts};
 pub use scanner::Scanner;
 
+use crate::MAX_DEPTH;
+
 #[derive(Clone, Debug)]
 pub struct Envelope {
     path: Vec<Step>,
@@ -26,6 +28,9 @@ impl Envelope {
             let Path(path) = path.ok_or_else(|| {
                 Error::config("it is not a path of keys and [*]").with_hint("write it as in $.features[*]")
             })?;
+            if path.len() > MAX_DEPTH {
+                return Err(Error::config(format!("it is over the limit of {MAX_DEPTH} steps")));
+            }
             Ok(Self { path, path_text: text.to_owned(), is_optional: false, unwrap: *unwrap })
         };
         Ok(Some(match (record_path, unwrap) {
