@@ -31,7 +31,7 @@ pub struct Summary {
     /// What the next sweep goes on with.
     pub unfinished: Vec<String>,
     /// Tables whose numbers wait for `retype`.
-    pub waiting_to_fold: Vec<String>,
+    pub waiting_to_fold: BTreeSet<String>,
     /// Tables that lacked an object whose event was overdue, or that the sweep could not bring up to date.
     pub stale: BTreeSet<String>,
     #[serde(serialize_with = "as_count")]

@@ -60,6 +60,13 @@ impl Run<'_> {
 
     /// Gives whether the pass came to its end.
     pub async fn scan(&mut self, scan: &Scan<'_>, allowance: Allowance) -> Result<bool> {
+        // One that an earlier sweep began has not seen what has landed behind its cursor since.
+        let is_resumed = !scan.is_whole && self.source(scan).recent.open.is_some();
+        Ok(self.pass(scan, allowance).await?
+            && (!is_resumed || self.is_spent(allowance) || self.pass(scan, allowance).await?))
+    }
+
+    async fn pass(&mut self, scan: &Scan<'_>, allowance: Allowance) -> Result<bool> {
         scan.pass(self.source(scan)).turn = self.kept.next_turn();
         // The look at all comes by those that are still there.
         if scan.is_whole && self.source(scan).whole.open.is_none() {

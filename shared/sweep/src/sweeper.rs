@@ -90,6 +90,9 @@ impl Sweeper {
         if std::mem::take(&mut run.kept.state.owes_chores) {
             run.chores(run.half_of(all)).await?;
             run.sources(all, limits.history_ends).await?;
+            if run.summary.objects_converted > 0 && !run.is_spent(all) {
+                run.chores(all).await?;
+            }
         } else {
             run.kept.state.owes_chores = true;
             run.sources(Allowance { until: all.until, ..run.half_of(all) }, limits.history_ends).await?;

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::ensure;
 use crate::network::Weather;
-use crate::script::{Function, Story, table_root};
+use crate::script::{Function, Step, Story, table_root};
 use crate::stack::{DATABASE, NOTE, Stack};
 use crate::watch::{Verdict, at_once};
 
@@ -52,10 +52,16 @@ impl Stack<'_> {
             let failures = self.invoke(&instance, *function, std::slice::from_ref(notice)).await.unwrap();
             ensure!(failures.is_empty(), "an old event failed: {failures:?}");
         }
-        // Taking a settled generation off its receipt is no data, manifest or catalog entry.
-        let is_change = |(line, is_write): &&(String, bool)| *is_write && !line.contains("/_lakereflex/");
-        let changes: Vec<_> = self.network.trace.lock().unwrap()[before..].iter().filter(is_change).cloned().collect();
-        let changes: Vec<_> = changes.iter().filter(|(line, _)| !line.contains(" delete ")).collect();
+        // What a crash left may still be tidied: a slow writer's files, which stay on their receipt until its deadline,
+        // and columns that the ledger got for a source that then went.
+        let has_lost_any = self.script.steps.iter().any(|(_, step)| matches!(step, Step::Delete(_) | Step::Expire(_)));
+        let is_tidying = |line: &str| {
+            line.contains("/_lakereflex/")
+                || line.contains(" delete ")
+                || has_lost_any && line.contains(" update_table ")
+        };
+        let mut changes = self.network.trace.lock().unwrap()[before..].to_vec();
+        changes.retain(|(line, is_write)| *is_write && !is_tidying(line));
         ensure!(changes.is_empty(), "old events wrote {changes:?}");
         self.check_each_row_once()
     }
