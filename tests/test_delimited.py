@@ -100,3 +100,9 @@ def test_broken_rows_are_set_aside_and_their_neighbours_kept(cli):
     assert [row["id"] for row in rows(cli)] == [*range(20), 22]
     said = next((cli.folder / "t/_lakereflex/rejects").iterdir()).read_text()
     assert "20,a,extra" in said and "--encoding" in said
+
+
+def test_a_quoted_cell_whose_lines_look_like_rows_stays_one_cell(cli):
+    note = "first" + "".join(f"\n{number},more" for number in range(12))
+    cli("convert", cli.write("a.csv", f'id,note\n1,"{note}"\n'), "--to", "t")
+    assert cli.cat() == [{"id": 1, "note": note}]

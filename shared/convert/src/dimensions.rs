@@ -1,5 +1,5 @@
 //! Reads the tables that lookups join, and keeps them for as long as they do not change.
-use std::io::{BufWriter, Read, Seek};
+use std::io::{self, BufWriter, Read, Seek, Write};
 use std::sync::Arc;
 
 use futures::TryStreamExt;
@@ -100,10 +100,10 @@ async fn refresh(
         }
         None => {
             let table = delta::Table::open(store, &lookup.location.as_folder(), At::Latest).await?;
-            let mut rows = BufWriter::new(tempfile::tempfile()?);
+            let mut rows = Spelled::new()?;
             lakereflex_tables::cat(store, (&table.head, table.files().await?), &[], &mut rows).await?;
             let settings = settings(converter, (&lookup.location, TextSettings::default()), &CellKinds::new());
-            read(rewound(rows)?, settings, &spool, &mut pieces).await?;
+            read(rows.rewound()?, settings, &spool, &mut pieces).await?;
             Origin::Delta(Box::new(table.head))
         }
     };
@@ -113,18 +113,41 @@ async fn refresh(
 
 type Text = (Box<dyn Read + Send>, u64);
 
-fn rewound(rows: BufWriter<std::fs::File>) -> Result<Text> {
-    let mut file = rows.into_inner().map_err(|error| error.into_error())?;
-    let size = file.stream_position()?;
-    file.rewind()?;
-    Ok((Box::new(file), size))
+/// A table's rows as JSON in a temporary file, with their size. A small Parquet file can hold more than any disk.
+struct Spelled(BufWriter<std::fs::File>, u64);
+
+impl Spelled {
+    /// Keys and punctuation take this many times the room of small values.
+    const GROWTH: u64 = 8;
+
+    fn new() -> Result<Self> {
+        Ok(Self(BufWriter::new(tempfile::tempfile()?), 0))
+    }
+
+    fn rewound(self) -> Result<Text> {
+        let mut file = self.0.into_inner().map_err(|error| error.into_error())?;
+        file.rewind()?;
+        Ok((Box::new(file), self.1))
+    }
+}
+
+impl Write for Spelled {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.1 += bytes.len() as u64;
+        Dimension::check_size(self.1 / Self::GROWTH).map_err(io::Error::other)?;
+        self.0.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 async fn open(store: &Arc<dyn Store>, file: &Entry) -> Result<Text> {
     if store.range(&file.location, 0..4).await?.is_some_and(|start| start == "PAR1") {
-        let mut rows = BufWriter::new(tempfile::tempfile()?);
+        let mut rows = Spelled::new()?;
         lakereflex_tables::cat_parquet(store, vec![file.clone()], &mut rows).await?;
-        return rewound(rows);
+        return rows.rewound();
     }
     match store.open(&file.location, None).await? {
         Opened::Object(object) => Ok((object.reader, object.size)),
@@ -161,4 +184,16 @@ async fn read((text, size): Text, settings: Settings, spool: &Arc<Spool>, pieces
     }
     pieces.extend(staged.tables.drain(..).flat_map(|(_, table)| table.partitions.into_values().flatten()));
     Ok(*staged)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_are_refused_past_eight_gib_of_text() {
+        let mut rows = Spelled(Spelled::new().unwrap().0, (8 << 30) - 8);
+        rows.write_all(&[b' '; 8]).unwrap();
+        assert!(Error::from(rows.write_all(&[b' '; 8]).unwrap_err()).to_string().contains("over the limit"));
+    }
 }

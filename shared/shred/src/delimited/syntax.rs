@@ -16,6 +16,8 @@ pub struct Fit {
     pub evenness: f64,
     pub rows: usize,
     score: f64,
+    /// Whether it has several rows, all of one width, and no quote but those around cells.
+    is_flawless: bool,
 }
 
 /// A wrong delimiter leaves the right one in its cells.
@@ -62,7 +64,8 @@ fn fit(text: &[u8], is_whole: bool, syntax: Syntax, preference: f64) -> Option<F
         return None;
     }
     let score = evenness * (0.3 + 0.7 * plausible) * (1.0 + 0.05 * enclosed) * support * preference;
-    Some(Fit { syntax, width, evenness, rows: count, score })
+    let is_flawless = count > 1 && count == rows.len() && rows.iter().all(|row| row.quotes <= Quotes::Enclose);
+    Some(Fit { syntax, width, evenness, rows: count, score, is_flawless })
 }
 
 fn is_spaced(text: &[u8], is_whole: bool, spaced: Syntax) -> bool {
@@ -83,12 +86,17 @@ pub fn best(text: &[u8], is_whole: bool, given: Option<u8>) -> Option<Fit> {
     let delimiters = given.map_or(DELIMITERS.to_vec(), |given| vec![(given, 1.0)]);
     let mut best: Option<Fit> = None;
     for (delimiter, preference) in delimiters.into_iter().filter(|(delimiter, _)| holds(&[*delimiter])) {
+        let mut is_quoted = false;
         for (_, quote, has_backslash, weight) in quotings.into_iter().filter(|(applies, ..)| *applies) {
             let spaced = Syntax { delimiter, quote, has_backslash, is_spaced: true };
             let syntax = Syntax { is_spaced: is_spaced(text, is_whole, spaced), ..spaced };
             let Some(mut fit) = fit(text, is_whole, syntax, preference) else { continue };
             fit.score *= weight;
-            best = best.filter(|best| best.score >= fit.score).or(Some(fit));
+            // Read without its quotes, a cell of many lines would pass for more rows, and so score better.
+            is_quoted |= fit.is_flawless && quote == Some(b'"');
+            if quote.is_some() || !is_quoted {
+                best = best.filter(|best| best.score >= fit.score).or(Some(fit));
+            }
         }
     }
     best

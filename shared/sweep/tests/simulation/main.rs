@@ -90,7 +90,7 @@ fn they_do_not_hold_without_any_one_safeguard() {
 /// Each once showed a fault. They mean another run whenever the script changes.
 #[test]
 fn rare_seeds_hold() {
-    for seed in [10_815, 35_278, 38_472, 48_692] {
+    for seed in [10_815, 35_278, 38_472, 48_692, 64_163] {
         assert_eq!(failures(seed..seed + 1, None, 1), [""; 0]);
     }
 }
