@@ -16,6 +16,8 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use lakereflex_testing::seeds;
 use network::{Network, Sabotage};
 use script::Script;
@@ -42,13 +44,10 @@ async fn simulate(seed: u64, sabotage: Option<Sabotage>) -> (Verdict, Vec<String
         }
     };
     // Tasks of their own, in effect: neither is polled for the other's sake.
-    let mut both = futures::stream::FuturesUnordered::from_iter([Box::pin(play) as Task, Box::pin(serve)]);
-    let verdict = futures::StreamExt::next(&mut both).await.unwrap();
+    let verdict = FuturesUnordered::from_iter([play.boxed_local(), serve.boxed_local()]).next().await.unwrap();
     let trace = network.trace.lock().unwrap().drain(..).map(|(line, _)| line).collect();
     (verdict.map_err(|fault| format!("{:?}: {fault}", script.story)), trace)
 }
-
-type Task<'a> = futures::future::LocalBoxFuture<'a, Verdict>;
 
 /// The first few seeds that fail, with the cause.
 fn failures(seeds: Range<u64>, sabotage: Option<Sabotage>, most: usize) -> Vec<String> {
@@ -90,7 +89,7 @@ fn they_do_not_hold_without_any_one_safeguard() {
 /// Each once showed a fault. They mean another run whenever the script changes.
 #[test]
 fn rare_seeds_hold() {
-    for seed in [10_815, 35_278, 38_472, 48_692, 64_163] {
+    for seed in [10_815, 35_278, 38_472, 48_692, 64_163, 80_269, 99_095] {
         assert_eq!(failures(seed..seed + 1, None, 1), [""; 0]);
     }
 }

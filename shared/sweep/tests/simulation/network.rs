@@ -183,7 +183,10 @@ impl Process {
             } else if luck.f32() < weather.throttled {
                 return Err(Error::new(Kind::Unavailable, "throttled"));
             }
-            let delay = if luck.f32() < weather.slow { luck.u64(..10_000) } else { luck.u64(..40) };
+            // Without this, one update of a partition overtakes another only once in thousands of seeds.
+            let is_held_up =
+                network.sabotage == Some(Sabotage::PartitionLease) && what.starts_with("update_partitions");
+            let delay = if luck.f32() < weather.slow || is_held_up { luck.u64(..10_000) } else { luck.u64(..40) };
             let (is_lost, is_repeated) = (luck.f32() < weather.lost_replies, luck.f32() < weather.repeated);
             let longest = if luck.u8(..4) == 0 { LONGEST_STALL } else { Duration::from_mins(1) };
             let stall = if luck.f32() < weather.stalled { longest.mul_f32(luck.f32()) } else { Duration::ZERO };
