@@ -92,12 +92,12 @@ def test_a_warm_function_reads_a_dimension_again_only_when_it_changes(aws, bucke
     publish("Oslo")
     with Lambda(BINARIES / "lakereflex-convert", bucket.env) as function:
         requests("a")
-        assert requests("b") == 7
+        assert requests("b") == 8
         publish("Rome")
-        assert requests("c") > 7
+        assert requests("c") > 8
         # A config with a mistake leaves the last valid one in use.
         bucket.configure("where = 'id ='")
         assert "line 6" in function.invoke(s3_event(bucket.name, "elsewhere/a"))["errorMessage"]
-        assert requests("d") == 7
+        assert requests("d") == 8
     bucket.configure()
     assert [record["city"] for record in bucket.records()] == ["Oslo", "Oslo", "Rome", "Rome"]
